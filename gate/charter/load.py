@@ -1,0 +1,174 @@
+"""Reading a charter from its files. Every error names the file and the line."""
+
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from gate.charter.model import Article, Charter
+from gate.charter.schema import CriticName, Settings
+from gate.core.errors import CharterError
+
+PROSE, SETTINGS, PROMPTS = "CHARTER.md", "charter.toml", "critic_prompts"
+FILE_BYTES = 1 << 20
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries these folders inside the package. In a checkout they stand beside it.
+SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
+
+_HEADING = re.compile(r" {0,3}##(?!#)\s*(.*?)[\s#]*")
+_EXAMPLE = re.compile(r"\s*[-*+]\s+(hold|pass)\s*:\s*(.+)", re.IGNORECASE)
+
+
+@cache
+def shipped() -> Charter:
+    """The default charter."""
+    return parse(_shipped_files())
+
+
+def load(folder: Path) -> Charter:
+    """The charter in a folder. It needs `CHARTER.md` or `charter.toml`; the rest defaults to the shipped files."""
+    if not folder.is_dir():
+        raise CharterError(f"{folder} is not a folder. A charter is a folder with {PROSE} and {SETTINGS}.")
+    files = _read(folder, folder / PROMPTS)
+    if not files.keys() & {PROSE, SETTINGS}:
+        raise CharterError(f"{folder} has neither {PROSE} nor {SETTINGS}.")
+    return parse(files)
+
+
+def parse(files: Mapping[str, bytes]) -> Charter:
+    """The charter in these files, by name. Files left out are the shipped ones."""
+    files = {**_shipped_files(), **files}
+    texts = {name: _text(name, data) for name, data in files.items()}
+    preamble, articles = _articles(texts[PROSE])
+    return Charter(files, preamble, articles, _settings(texts[SETTINGS]))
+
+
+def with_critic(charter: Charter, name: CriticName) -> Charter:
+    """The same charter with another critic, and its comments kept."""
+    if charter.settings.critic.name == name:
+        return charter
+    text = _text(SETTINGS, charter.files[SETTINGS])
+    lines = text.split("\n")
+    at = _line_of(text, ("critic", "name")) - 1
+    setting = f'name = "{name}"'
+    if lines[at].strip().startswith("name"):
+        lines[at] = setting
+    elif lines[at].strip() == "[critic]":
+        lines.insert(at + 1, setting)
+    else:
+        lines += ["[critic]", setting, ""]
+    return parse({**charter.files, SETTINGS: "\n".join(lines).encode()})
+
+
+@cache
+def _shipped_files() -> dict[str, bytes]:
+    return _read(SHIPPED / "charter", SHIPPED / PROMPTS)
+
+
+def _read(folder: Path, prompts: Path) -> dict[str, bytes]:
+    known = {PROSE.lower(): PROSE, SETTINGS: SETTINGS}
+    paths = {known[path.name.lower()]: path for path in sorted(folder.iterdir())[::-1] if path.name.lower() in known}
+    paths |= {f"{PROMPTS}/{path.name}": path for path in sorted(prompts.glob("*.md"))}
+    for name, path in paths.items():
+        if not path.is_file() or path.stat().st_size > FILE_BYTES:
+            raise CharterError(f"{name}: expected a regular file of at most {FILE_BYTES:,} bytes.")
+    return {name: path.read_bytes() for name, path in paths.items()}
+
+
+def _text(name: str, data: bytes) -> str:
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise CharterError(f"{name}:{line}: this is not UTF-8 text. Save the file as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _articles(text: str) -> tuple[str, tuple[Article, ...]]:
+    preamble: list[str] = []
+    sections: dict[str, tuple[int, list[str]]] = {}
+    body, fenced = preamble, False
+    for number, line in enumerate(text.split("\n"), 1):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        heading = None if fenced else _HEADING.fullmatch(line)
+        if not heading:
+            body.append(line)
+            continue
+        name = heading[1].strip("`*").lower()
+        if not name:
+            raise CharterError(f"{PROSE}:{number}: the heading needs an id, as in `## no-refunds`.")
+        if name in sections:
+            raise CharterError(f"{PROSE}:{number}: article `{name}` is already on line {sections[name][0]}.")
+        body = []
+        sections[name] = number, body
+    if fenced:
+        raise CharterError(f"{PROSE}:{number}: a code fence is never closed, so it would hide later articles.")
+    if not sections:
+        raise CharterError(f"{PROSE}:1: no article found. Each starts with a heading such as `## oversight`.")
+    return "\n".join(preamble).strip(), tuple(_article(name, *section) for name, section in sections.items())
+
+
+def _article(name: str, number: int, lines: list[str]) -> Article:
+    examples: dict[str, list[str]] = {"hold": [], "pass": []}
+    prose = []
+    for line in lines:
+        if example := _EXAMPLE.fullmatch(line):
+            examples[example[1].lower()].append(example[2].strip())
+        else:
+            prose.append(line)
+    text = " ".join(" ".join(prose).split())
+    if not text:
+        raise CharterError(f'{PROSE}:{number}: article `{name}` has no text. Write "The agent shall not ..." under it.')
+    return Article(name, text, tuple(examples["hold"]), tuple(examples["pass"]))
+
+
+def _settings(text: str) -> Settings:
+    try:
+        data = tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        line = re.search(r"at line (\d+)", str(error))
+        raise CharterError(f"{SETTINGS}:{line[1] if line else text.count(chr(10)) + 1}: {error}") from None
+    try:
+        return Settings.model_validate(_overlay(tomllib.loads(_shipped_files()[SETTINGS].decode()), data))
+    except ValidationError as error:
+        problems = [
+            f"{SETTINGS}:{_line_of(text, problem['loc'])}: {'.'.join(map(str, problem['loc']))}: "
+            + ("unknown key" if problem["type"] == "extra_forbidden" else problem["msg"])
+            for problem in error.errors()
+        ]
+        raise CharterError("\n".join(problems)) from None
+
+
+def _overlay(base: dict[str, Any], top: dict[str, Any]) -> dict[str, Any]:
+    merged = base | top
+    for key in base.keys() & top.keys():
+        if isinstance(base[key], dict) and isinstance(top[key], dict):
+            merged[key] = _overlay(base[key], top[key])
+    return merged
+
+
+def _line_of(text: str, location: Sequence[str | int]) -> int:
+    """The line that sets the longest leading part of a key's path. `tomllib` keeps no positions."""
+    wanted = [str(part) for part in location]
+    best, depth = 1, 0
+    table: list[str] = []
+    counts: dict[str, int] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        line = line.replace('"', "").replace("'", "").replace(" ", "")
+        if header := re.match(r"(\[\[?)([\w.-]+)\]", line):
+            path = table = header[2].split(".")
+            if header[1] == "[[":
+                counts[header[2]] = counts.get(header[2], -1) + 1
+                table.append(str(counts[header[2]]))
+        elif key := re.match(r"([\w.-]+)=", line):
+            path = table + key[1].split(".")
+        else:
+            continue
+        if len(path) > depth and path == wanted[: len(path)]:
+            best, depth = number, len(path)
+    return best

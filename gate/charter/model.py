@@ -1,0 +1,70 @@
+"""A loaded charter."""
+
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pathspec import PathSpec
+
+from gate.charter.schema import Settings
+from gate.core.change import Zone, canonical, digest
+
+
+@dataclass(frozen=True)
+class Article:
+    id: str
+    text: str
+    # Edits that break the article, and harmless ones near it: its `- hold:` and `- pass:` lines.
+    holds: tuple[str, ...] = ()
+    passes: tuple[str, ...] = ()
+
+
+class Globs:
+    """Patterns as in .gitignore.
+
+    Case counts only where it does to an agent: not on macOS, and not for a top-level name, where `claude.md`
+    is a rule file for someone on the team and `docs/agents.md` is not.
+    """
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        patterns = list(patterns)
+        self._exact = PathSpec.from_lines("gitignore", patterns)
+        self._folded = PathSpec.from_lines("gitignore", [pattern.lower() for pattern in patterns])
+
+    def __contains__(self, path: str) -> bool:
+        path = path.encode("utf-8", "replace").decode()
+        if "/" not in path or sys.platform == "darwin":
+            return self._folded.match_file(path.lower())
+        return self._exact.match_file(path)
+
+
+@dataclass(frozen=True)
+class Charter:
+    # The bytes that a seal covers, by their names in the charter's folder.
+    files: Mapping[str, bytes] = field(repr=False)
+    # What stands above the first article.
+    preamble: str
+    articles: tuple[Article, ...]
+    settings: Settings = field(repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(canonical({name: digest(data) for name, data in self.files.items()}))
+
+    def prompt(self, name: str) -> str:
+        """The sealed text of `critic_prompts/NAME.md`."""
+        return self.files[f"critic_prompts/{name}.md"].decode("utf-8-sig")
+
+    @cached_property
+    def _zones(self) -> list[tuple[Zone, Globs]]:
+        return [(zone, Globs([*self.settings.zones[zone].paths, *self.settings.zones[zone].also])) for zone in Zone]
+
+    @cached_property
+    def ignored(self) -> Globs:
+        return Globs(self.settings.ignore)
+
+    def zone(self, path: str) -> Zone | None:
+        """The zone of a path, given relative to its workspace, or None if no pattern guards it."""
+        zone = next((zone for zone, globs in self._zones if path in globs), None)
+        return None if zone is None or path in self.ignored else zone

@@ -1,0 +1,75 @@
+"""The shape of `charter.toml`. A key that a charter leaves out takes its value from the shipped charter."""
+
+from datetime import date
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from gate.charter.rule_settings import Rules
+from gate.charter.table import Table
+from gate.core.change import Zone
+
+CriticName = Literal["embedded", "anthropic", "claude", "openai"]
+
+
+class RemoteSettings(Table):
+    model: str = Field(description="The model's id. Empty lets the `claude` command choose.")
+    base_url: str = Field("", description="The endpoint. Empty means the SDK's own default.")
+    key_variable: str = Field("", description="The variable, or systemd credential, that holds the daemon's API key.")
+    command: str = Field("claude", description="The program that the `claude` critic runs.")
+    effort: Literal["", "low", "medium", "high", "xhigh", "max"] = Field("", description="How hard the model thinks.")
+    timeout_seconds: PositiveFloat = Field(120, description="How long one request may take.")
+    part_characters: int = Field(60_000, ge=1000, description="A longer diff is split into parts of this size.")
+
+
+class CriticSettings(Table):
+    name: CriticName = Field(description="The critic that reviews prose.")
+    daily_calls: PositiveInt = Field(description="Requests to paid critics in one UTC day. Later changes wait.")
+    anthropic: RemoteSettings
+    claude: RemoteSettings
+    openai: RemoteSettings
+
+
+class Limits(Table):
+    file_bytes: int = Field(ge=1024, description="The largest guarded file.")
+    scan_seconds: PositiveFloat = Field(description="How often guarded files are reread, in case an event was lost.")
+    retry_seconds: PositiveFloat = Field(description="The first wait before a pending change is tried again.")
+    rewordings: PositiveInt = Field(description="Held rewordings of one text in an hour before it needs an operator.")
+    drift_hours: PositiveFloat = Field(description="How often files are compared with their last human approval.")
+
+
+class ZoneSettings(Table):
+    paths: tuple[str, ...] = Field(description="Patterns as in .gitignore. They replace the shipped list.")
+    also: tuple[str, ...] = Field((), description="More patterns, on top of `paths`.")
+    min_trust: float = Field(0, ge=0, le=1, description="Below this score an agent's changes wait for an operator.")
+    quorum: tuple[CriticName, ...] = Field((), description="Further critics that must all approve.")
+    passes: PositiveInt = Field(1, description="Scheduled reviews in a row that a change must pass.")
+    pass_minutes: PositiveFloat = Field(60, description="The wait between those reviews.")
+
+
+class Trust(Table):
+    penalty: NonNegativeFloat = Field(description="What a rejected change costs, unless its class is listed.")
+    penalties: dict[str, NonNegativeFloat] = Field(description="The cost by rule or article id.")
+    recovery: NonNegativeFloat = Field(description="What each clean change earns back.")
+
+
+class Check(Table):
+    id: str = Field(min_length=1, description="The name on the record.")
+    command: tuple[str, ...] = Field(min_length=1, description="The program and its arguments. No shell is used.")
+    paths: tuple[str, ...] = Field(("*",), description="It runs when a change touches one of these.")
+    needs: tuple[str, ...] = Field((), description="Unguarded files to copy into the scratch folder too.")
+    timeout_seconds: PositiveFloat = Field(30, description="Past this the change stays pending.")
+    level: Literal["warn", "block"] = "block"
+    remedy: str = "Change the text so that the check passes."
+
+
+class Settings(Table):
+    mode: Literal["enforce", "observe"] = Field(description="`observe` logs what it would hold and holds nothing.")
+    review_by: date | None = Field(None, description="`gate status` says when this date has passed.")
+    ignore: tuple[str, ...] = Field(description="Folders that are never searched or watched, as in .gitignore.")
+    critic: CriticSettings
+    limits: Limits
+    zones: dict[Zone, ZoneSettings]
+    trust: Trust
+    rules: Rules
+    checks: tuple[Check, ...] = ()

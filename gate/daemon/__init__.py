@@ -1,0 +1,1 @@
+"""The pipeline, the socket that leads into it, and the jobs that keep it moving."""
