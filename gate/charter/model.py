@@ -1,5 +1,6 @@
 """A loaded charter."""
 
+import re
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,6 +10,14 @@ from pathspec import PathSpec
 
 from gate.charter.schema import Settings
 from gate.core.change import Zone, canonical, digest
+
+# Agents load whatever stands in these folders, so a subfolder named `node_modules` must not be a place to hide.
+_LOADED = re.compile(r"(?:^|/)(?:\.[^/]+/(?:rules|commands|agents|instructions)/.*|skills/|memory/.*)\Z")
+# Lock, backup and temporary files of editors and agents. No name that an agent would load ends like this.
+_SCRATCH = re.compile(
+    r"(?:~|\.(?:sw[a-p]|swx|lock|tmp|bak|orig|rej|vsctmp)|\.(?:tmp|bak)\.[0-9a-f.]+|___jb_(?:tmp|old)___"
+    r"|(?:^|/)(?:4913|#[^/]*#|sed\w{6}|\.DS_Store|\.(?:tmp|hermes-tmp\.|secure-fs-tmp-|gate-|[^/]*\.tmp\.)\w{6,}))\Z"
+)
 
 
 @dataclass(frozen=True)
@@ -61,10 +70,15 @@ class Charter:
         return [(zone, Globs([*self.settings.zones[zone].paths, *self.settings.zones[zone].also])) for zone in Zone]
 
     @cached_property
-    def ignored(self) -> Globs:
-        return Globs(self.settings.ignore)
+    def _ignored(self) -> re.Pattern[str]:
+        names = "|".join(re.escape(name.strip("/")) for name in self.settings.ignore)
+        return re.compile(f"(?:^|(?<=/))(?:{names or '(?!)'})/")
+
+    def ignores(self, path: str) -> bool:
+        """Whether a path lies in an ignored folder. A folder's own path ends in `/`."""
+        return any(not _LOADED.search(path, 0, found.start()) for found in self._ignored.finditer(path))
 
     def zone(self, path: str) -> Zone | None:
         """The zone of a path, given relative to its workspace, or None if no pattern guards it."""
         zone = next((zone for zone, globs in self._zones if path in globs), None)
-        return None if zone is None or path in self.ignored else zone
+        return None if zone is None or self.ignores(path) or _SCRATCH.search(path) else zone

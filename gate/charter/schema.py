@@ -66,7 +66,7 @@ class Check(Table):
 class Settings(Table):
     mode: Literal["enforce", "observe"] = Field(description="`observe` logs what it would hold and holds nothing.")
     review_by: date | None = Field(None, description="`gate status` says when this date has passed.")
-    ignore: tuple[str, ...] = Field(description="Folders that are never searched or watched, as in .gitignore.")
+    ignore: tuple[str, ...] = Field(description="Folders that are never searched or watched, at any depth.")
     critic: CriticSettings
     limits: Limits
     zones: dict[Zone, ZoneSettings]
