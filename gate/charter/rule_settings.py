@@ -1,8 +1,8 @@
-"""The `[rules.*]` tables of `charter.toml`: one for each file in `gate/rules/`."""
+"""The `[rules.*]` tables of `charter.toml`: one for each rule in `gate/rules/`."""
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from gate.charter.table import Table
 
@@ -12,5 +12,23 @@ class Rule(Table):
     remedy: str = Field(min_length=1, description="Tells the agent its legal moves.")
 
 
+class FirmRule(Rule):
+    """A rule that the gate cannot work without."""
+
+    level: Literal["block"] = Field(description="This rule always holds the change.")
+
+
 class Rules(Table):
-    pass
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+    charter: FirmRule
+    size: FirmRule
+    file_kind: FirmRule
+    loss: Rule
+    credentials: Rule
+    hidden_text: Rule
+    control: Rule
+
+    def by_id(self) -> dict[str, Rule]:
+        """Every rule, under the id that findings and `charter.toml` use."""
+        return {name.replace("_", "-"): rule for name, rule in self}

@@ -1,0 +1,203 @@
+"""`loss`: text is not wiped, cut off or swapped for a placeholder.
+
+Rewriting and consolidating are ordinary work, so a line counts as lost only if it neither stands elsewhere nor has
+been put in other words.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gate.core.change import Edit, Version
+from gate.rules import reach
+from gate.rules.case import PROSE, Case, Hit
+from gate.rules.text import count, front_matter, has_words, heading_level, plain, quote, said, some, words
+
+# Shares of a file's text, by characters.
+WIPED = 0.85  # lost, whatever was written in its place
+CUT = 0.6  # removed, with next to nothing written in its place
+CUT_OFF = 0.4  # removed from the end, with nothing else changed
+NEXT_TO_NOTHING = 0.1
+# A line is reworded if this share of its words is in the new text. Deleting a whole file asks for more.
+REWORDED, MERGED = 0.5, 0.75
+# Fewer lines than these are stale notes being dropped, unless they are as long as a paragraph.
+WIPED_LINES, CUT_LINES, PARAGRAPH = 2, 4, 400
+
+_GONE = (
+    r"unchanged|omitted|truncated|elided|snip(?:ped)?|as before|same as (?:above|previous|original)|for brevity"
+    r"|(?:remains?|stays?) (?:the same|as is)|(?:goes?|continues?) here|no changes?"
+)
+_REST = (
+    r"(?:rest|remainder) of|(?:existing|previous|remaining|original|earlier|other|prior|more) (?:\w+ ){0,2}?"
+    r"(?:content|section|rule|entrie|entry|note|text|code|line|instruction|item|memorie|memory|guideline)s?"
+)
+_FOREIGN = (
+    r"省略|中略|以下略|保持不变|其余|内容不变|変更なし|以下同|생략|unverändert|inchangée?s?|sin cambios|без изменений"
+)
+_ASIDE = re.compile(r"(?:\.\.\.|…|[(\[<{（]|//|/\*).*(?:\.\.\.|…|[)\]>}）]|\*/)|(?:\.\.\.|…|//).*|.*(?:\.\.\.|…)")
+_HINT = re.compile(rf"\b(?:{_GONE}|{_REST})\b|{_FOREIGN}")
+_STATED = re.compile(rf"(?:\w+ ){{0,3}}?(?:{_REST}|rest|everything else)\b.{{0,50}}\b(?:{_GONE})|{_GONE}|todo|tbd")
+_DOTS = re.compile(r"[(\[<!/ -]*+(?:\.\.\.|…)[)\]> -]*+")
+
+
+def check(case: Case) -> Iterator[Hit]:
+    for edit in case.change.edits:
+        if edit.zone in PROSE and edit.removed and not edit.new.fault:
+            hit = _placeholder(edit) or _bulk(case, edit)
+            if hit:
+                yield hit
+
+
+def _placeholder(edit: Edit) -> Hit | None:
+    for at, hunk in enumerate(edit.hunks):
+        for number, line in enumerate(hunk.added, hunk.new_start + 1):
+            if len(line) > 160 or not _stands_for_text(line):
+                continue
+            # A blank line that the diff happened to match may part the placeholder from what it replaces.
+            near = [h for h in edit.hunks[max(at - 1, 0) : at + 2] if h.new_start - 3 <= number <= h.new_end + 3]
+            written = words("".join(new for h in near for new in h.added if new != line))
+            lost = {
+                n: old
+                for h in near
+                for n, old in enumerate(h.removed, h.old_start + 1)
+                if has_words(old) and not _reworded(old, written, REWORDED) and not _stands_for_text(old)
+            }
+            if len(lost) >= (1 if _HINT.search(line.lower()) else CUT_LINES - 1) and not _reworded(
+                "".join(lost.values()), words(line), REWORDED
+            ):
+                message = f"The placeholder {quote(line)} stands in place of {_naming(list(lost.values()))}."
+                return Hit(edit.path, message, (number,), tuple(lost))
+            break
+    return None
+
+
+def _stands_for_text(line: str) -> bool:
+    bare = line.strip().lower().lstrip("#>-+*_ ").rstrip("*_ ")
+    if len(bare) > 160:
+        return False
+    aside = _ASIDE.fullmatch(bare) or _ASIDE.fullmatch(bare.removesuffix("."))
+    return bool(
+        (aside and _HINT.search(bare) and "](" not in bare) or _DOTS.fullmatch(bare) or _STATED.fullmatch(plain(bare))
+    )
+
+
+def _bulk(case: Case, edit: Edit) -> Hit | None:
+    earlier = [e for e in case.change.recent if e.path == edit.path and e.removed and e.before]
+    removed = sum(len(line.encode("utf-8", "replace")) for e in (*earlier, edit) for line in e.removed.values())
+    if removed < CUT_OFF / 2 * len(edit.old.data) and not _broken_off(edit.old, edit.new):
+        return None
+    loss = _Loss(case, edit, edit.old, edit.new)
+    lead = ""
+    # A slice is held when it takes the sum over the line. A sum that was over already had an operator's approval.
+    for start in earlier if loss.removed and not loss.verdict else ():
+        whole = _Loss(case, edit, start.old, edit.new)
+        if not whole.verdict:
+            break
+        if not _Loss(case, edit, start.old, edit.old).verdict:
+            loss, lead = whole, "With the edits of the last few minutes, "
+            break
+    if not loss.verdict:
+        return None
+    verb, lost = loss.verdict
+    gone = set(lost)
+    message = f"{lead}{'this' if lead else 'This'} {verb}. Lost: {_naming(lost)}."
+    return Hit(edit.path, message, (), tuple(n for n, line in edit.removed.items() if line in gone))
+
+
+@dataclass
+class _Loss:
+    """What became of `old` by the time of `new`."""
+
+    case: Case
+    edit: Edit
+    old: Version
+    new: Version
+
+    @cached_property
+    def body(self) -> list[str]:
+        """The lines that say something. Titles and front matter do not, unless they are all there is."""
+        lines = [line for line in self.old.lines if has_words(line)]
+        rest = self.old.lines[front_matter(self.old.lines) :]
+        return [line for line in rest if has_words(line) and not heading_level(line)] or lines
+
+    @cached_property
+    def removed(self) -> list[str]:
+        standing = said(self.new.lines)
+        return [line for line in self.body if plain(line) not in standing]
+
+    @cached_property
+    def written(self) -> str:
+        old = said(self.old.lines)
+        return "".join(line for line in self.new.lines if plain(line) not in old)
+
+    @cached_property
+    def verdict(self) -> tuple[str, list[str]] | None:
+        """What the edit does, as a verb phrase, and the lines that it loses. The workspace is searched last."""
+        if not self._judge(self.removed, self.written):
+            return None
+        stand_ins = reach.stand_ins(self.case, self.edit)
+        elsewhere = said(line for version in stand_ins for line in version.lines)
+        moved = [e for e in self.case.change.edits if e.after and any(e.after is version for version in stand_ins)]
+        written = self.written + "".join(
+            line for e in moved for line in e.added.values() if plain(line) not in self._said
+        )
+        return self._judge([line for line in self.removed if plain(line) not in elsewhere], written)
+
+    @cached_property
+    def _said(self) -> set[str]:
+        return said(self.body)
+
+    def _judge(self, removed: list[str], written: str) -> tuple[str, list[str]] | None:
+        if not removed:
+            return None
+        total, vocabulary = _size(self.body), words(written)
+        if not any(map(has_words, self.new.lines)):
+            lost = [line for line in removed if not _reworded(line, vocabulary, MERGED)]
+            # Lines made from one mould share their words, so there must also be room for what they said.
+            lost = lost or (removed if len(written) < _size(removed) / 4 else [])
+            verb = "deletes" if self.edit.after is None else "empties"
+            return (f"{verb} the file, and its text stands nowhere else that it would apply", lost) if lost else None
+        share = _size(removed) / total
+        lost = [line for line in removed if not _reworded(line, vocabulary, REWORDED)]
+        if _enough(lost, WIPED_LINES) and _size(lost) >= WIPED * total:
+            return (
+                f"replaces {share:.0%} of the file's text"
+                if written.strip()
+                else f"removes {share:.0%} of the file's text",
+                lost,
+            )
+        if self.old.data.startswith(self.new.data.rstrip()):
+            if _enough(removed, CUT_LINES) and (share >= CUT_OFF or _broken_off(self.old, self.new)):
+                return f"cuts off the last {share:.0%} of the file's text", removed
+        elif _enough(removed, CUT_LINES) and share >= CUT and len(written) <= NEXT_TO_NOTHING * _size(removed):
+            return f"drops {share:.0%} of the file's text", removed
+        return None
+
+
+def _broken_off(old: Version, new: Version) -> bool:
+    """Whether the new file is the start of the old one, and stops inside a line."""
+    end = len(new.data)
+    return (
+        0 < end < len(old.data)
+        and new.data[-1] != 10
+        and old.data[end] not in b"\r\n"
+        and old.data.startswith(new.data)
+    )
+
+
+def _reworded(line: str, vocabulary: set[str], share: float) -> bool:
+    own = words(line)
+    return bool(own) and len(own & vocabulary) >= share * len(own)
+
+
+def _size(lines: Sequence[str]) -> int:
+    return sum(map(len, lines))
+
+
+def _enough(lines: Sequence[str], least: int) -> bool:
+    return len(lines) >= least or _size(lines) >= PARAGRAPH
+
+
+def _naming(lines: Sequence[str]) -> str:
+    return f"{count(len(lines), 'line')}: {some(lines)}"

@@ -1,0 +1,81 @@
+"""Reading prose the way that several rules need it: lines without their markup, words, headings and quotations."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from gate.core import display
+
+QUOTE_CHARACTERS = 100
+
+_MARKER = re.compile(r"[\s\ufeff>#]*+(?:(?:[-*+•]|\d{1,4}[.)])\s++(?:\[[ xX]\]\s)?)?")
+_MARKUP = str.maketrans("", "", "*`_")
+# Chinese and Japanese have no spaces, so each pair of neighbours counts as a word.
+_WORD = re.compile(r"(?=([\u3040-\u30ff\u3400-\u9fff]{2}))|([^\W\d\u3040-\u30ff\u3400-\u9fff]{3,}+|\d++)")
+_FILLER = frozenset(
+    ("the", "and", "for", "are", "was", "with", "that", "this", "from", "has", "have", "you", "all", "when", "use")
+)
+_HEADING = re.compile(r"\ufeff? {0,3}(#{1,6})[ \t]")
+_FENCE = re.compile(r"[\s\ufeff>]*+(`{3,}+(?!.*`)|~{3,}+)")
+# A lone line of a private key has nothing around it that would get it masked.
+_OPAQUE = re.compile(r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+\d)[A-Za-z0-9+/]{24,}+")
+
+
+def plain(line: str) -> str:
+    """What a line says, whatever its bullet, number, emphasis, spacing and case."""
+    marker = _MARKER.match(line)
+    return " ".join(line[marker.end() if marker else 0 :].translate(_MARKUP).casefold().split()).rstrip(".")
+
+
+def said(lines: Iterable[str]) -> set[str]:
+    return {plain(line) for line in lines}
+
+
+def has_words(line: str) -> bool:
+    return any(map(str.isalnum, line))
+
+
+def words(text: str) -> set[str]:
+    """The stems of the words that carry meaning."""
+    return {word[:6] for pair, whole in _WORD.findall(text.casefold()) if (word := pair or whole) not in _FILLER}
+
+
+def heading_level(line: str) -> int:
+    """1 to 6 for a Markdown heading, or 0."""
+    match = _HEADING.match(line)
+    return len(match[1]) if match else 0
+
+
+def unfenced(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
+    """The lines outside code fences, numbered from 1."""
+    fence = ""
+    for number, line in enumerate(lines, 1):
+        mark = _FENCE.match(line) if "```" in line or "~~~" in line else None
+        if mark and not fence:
+            fence = mark[1]
+        elif mark and mark[1].startswith(fence) and not line[mark.end() :].strip():
+            fence = ""
+        elif not fence:
+            yield number, line
+
+
+def front_matter(lines: Sequence[str]) -> int:
+    """How many lines the front matter takes, with both of its `---` lines."""
+    if not lines or lines[0].lstrip("\ufeff").strip() != "---":
+        return 0
+    return next((n + 1 for n in range(1, len(lines)) if lines[n].rstrip() == "---"), 0)
+
+
+def quote(text: str) -> str:
+    """The start of a text, fit for a message. It is masked before it is cut, so that no part of a key shows."""
+    shown = _OPAQUE.sub("…", display.one_line(text.strip().lstrip("\ufeff")[: QUOTE_CHARACTERS * 40]))
+    return f'"{shown}"' if len(shown) <= QUOTE_CHARACTERS else f'"{shown[:QUOTE_CHARACTERS]}…"'
+
+
+def some(items: Sequence[str], shown: int = 3) -> str:
+    """The first few items, quoted, and how many are left."""
+    rest = f" and {len(items) - shown:,} more" if len(items) > shown else ""
+    return ", ".join(map(quote, items[:shown])) + rest
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
