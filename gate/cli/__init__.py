@@ -1,0 +1,83 @@
+"""The `gate` command. A command's module is imported only when it is run, so that each starts quickly."""
+
+import io
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from gate import __version__
+from gate.core.errors import GateError
+
+# For each heading of `gate --help`: command -> (module.function, summary).
+COMMANDS = {
+    "Guarding": {
+        "guard": ("guarding.guard", "Guard a folder; sets the gate up if need be."),
+        "init": ("guarding.init", "Set up without starting the daemon, or adopt today's files."),
+        "status": ("status.status", "Say what is guarded, how, and what waits."),
+        "demo": ("demo.demo", "Watch the gate at work in a throwaway folder."),
+        "propose": ("propose.propose", "Submit a file or a patch for review."),
+    },
+    "Deciding": {
+        "queue": ("reading.queue", "List the changes that wait for an operator."),
+        "show": ("reading.show", "Print a change's diff and reasons."),
+        "approve": ("deciding.approve", "Apply a held change."),
+        "reject": ("deciding.reject", "Refuse a held change."),
+        "operator": ("operators.operator", "Enrol and list operators."),
+        "charter": ("charter.charter", "Show, check, edit and seal the charter."),
+    },
+    "Auditing": {
+        "log": ("reading.log", "List every change."),
+        "verify": ("audit.verify", "Check that ledger, stored texts and live files agree."),
+        "redact": ("audit.redact", "Erase a change's stored text."),
+        "drift": ("audit.drift", "Compare files with their last human approval now."),
+    },
+    "Measuring": {
+        "eval": ("evaluate.evaluate", "Dry-run the review over cases or a history."),
+        "check": ("check.check", "Review a git branch, with no daemon."),
+    },
+}
+_TARGETS = {name: target for group in COMMANDS.values() for name, (target, _) in group.items()}
+
+
+class Gate(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_TARGETS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _TARGETS:
+            return None
+        module, function = _TARGETS[cmd_name].split(".")
+        command: click.Command = getattr(import_module(f"gate.cli.{module}"), function)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, group in COMMANDS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name, summary) for name, (_, summary) in group.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (GateError, OSError) as error:
+            from gate.core.display import safe
+
+            click.echo(f"gate: {safe(str(error))}", err=True)
+            ctx.exit(error.exit_code if isinstance(error, GateError) else 2)
+
+
+@click.group(cls=Gate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="gate")
+def gate() -> None:
+    """Review an AI agent's edits to its own rules and memory against a charter that it cannot write."""
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    gate(prog_name="gate", color=False if os.environ.get("NO_COLOR") else None)

@@ -1,0 +1,79 @@
+"""Printing. An agent's text passes through `gate.core.display` on its way to a terminal."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+import click
+
+from gate.core import display
+from gate.core.change import Edit
+from gate.ledger import records
+from gate.ledger.records import FindingRecord, Record
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+
+_COLOURS = {"applied": "green", "quarantined": "red", "pending": "yellow", "rejected": "magenta"}
+
+
+def print_json(value: object) -> None:
+    """ASCII only, so no control character reaches the terminal as such."""
+    click.echo(json.dumps(value))
+
+
+def summary(record: Record) -> str:
+    """A change on one line."""
+    names = records.paths(record)
+    where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    state = click.style(f"{record['state']:<11}", fg=_COLOURS.get(record["state"]))
+    notes = [f"{record['attempts']} attempts"] * (record["attempts"] > 1) + ["observed only"] * ("observed" in record)
+    line = f"{record['id']}  {record['time'][:19]}Z  {state}  {display.one_line(where)}"
+    return line + (f"  ({', '.join(notes)})" if notes else "")
+
+
+def reasons(findings: Iterable[FindingRecord], *, remedies: bool = False) -> list[str]:
+    lines = []
+    for found in findings:
+        numbers = found["added"] or found["removed"]
+        place = found["path"] and f" at {found['path']}" + (f":{numbers[0]}" if numbers else "")
+        level = "" if found["level"] == "block" else f"[{found['level']}] "
+        lines.append(f"  {level}{found['id']} ({found['source']}){place}: {found['message']}")
+        if remedies and found["remedy"] and found["level"] != "note":
+            lines.append(f"    {found['remedy']}")
+    return [display.one_line(line) for line in lines]
+
+
+def diff(edit: Edit, findings: Sequence[FindingRecord] = ()) -> list[str]:
+    """A unified diff with credentials masked, hidden characters spelt out, and the cited lines marked."""
+    cited = {
+        (mark, number): found["id"]
+        for found in findings
+        if found["path"] == edit.path and found["source"] != "stage"
+        for mark, numbers in (("+", found["added"]), ("-", found["removed"]))
+        for number in numbers
+    }
+    source, target, *body = display.masked(edit).unified()
+    lines = [click.style(display.one_line(line[:-1]), bold=True) for line in (source, target, *_facts(edit))]
+    old = new = 0
+    for line in body:
+        mark = line[0]
+        if mark == "@":
+            old, new = (int(span[1:].split(",")[0]) - 1 for span in line.split()[1:3])
+        old, new = old + (mark in " -"), new + (mark in " +")
+        text = click.style(display.visible(line)[:-1], fg={"+": "green", "-": "red", "@": "cyan"}.get(mark))
+        article = cited.get((mark, new if mark == "+" else old))
+        lines.append(text + (click.style(f"   <- {display.one_line(article)}", bold=True) if article else ""))
+    return lines
+
+
+def _facts(edit: Edit) -> list[str]:
+    """What a change does beside changing lines."""
+    facts = []
+    if edit.pulled:
+        facts.append("an existing file, which this change imports or runs\n")
+    if edit.new.fault:
+        facts.append(f"{edit.new.fault}; it was moved to .gate/kept/\n")
+    if edit.after and edit.old.link != edit.new.link:
+        facts.append(f"now a link to {edit.new.link}\n" if edit.new.link else "no longer a link\n")
+    if edit.after and edit.old.mode != edit.new.mode:
+        facts.append(f"mode {edit.old.mode:o} -> {edit.new.mode:o}\n" if edit.before else f"mode {edit.new.mode:o}\n")
+    return facts

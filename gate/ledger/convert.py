@@ -1,0 +1,88 @@
+"""Between the values that are judged and the JSON that is stored."""
+
+from collections.abc import Iterable
+
+from gate.core import display
+from gate.core.change import Edit, Version, Zone, canonical, digest
+from gate.core.errors import BadInput, Corrupt
+from gate.core.verdict import Finding, Level
+from gate.ledger.reader import Reader
+from gate.ledger.records import FileRecord, FindingRecord, Record, Ref
+
+# A finding cites at most this many lines on record; a wipe of a large file would otherwise list them all.
+CITED_LINES = 200
+
+
+class Erased(BadInput):
+    """The text was erased on an operator's order."""
+
+
+def ref(version: Version | None) -> Ref | None:
+    if version is None:
+        return None
+    stored = Ref(digest=version.digest, mode=version.mode)
+    if version.link is not None:
+        stored["link"] = version.link
+    if version.fault is not None:
+        stored["fault"] = version.fault
+    return stored
+
+
+def version(reader: Reader, stored: Ref | None) -> Version | None:
+    if stored is None:
+        return None
+    try:
+        data = reader.text(stored["digest"])
+    except KeyError:
+        raise Corrupt(f"The stored text {stored['digest'][:12]} is missing. Run `gate verify`.") from None
+    if data is None:
+        raise Erased(f"The text {stored['digest'][:12]} has been erased.")
+    found = Version(data, stored["mode"], stored.get("link"), stored.get("fault"))
+    if not isinstance(data, bytes) or found.digest != stored["digest"]:
+        raise Corrupt(f"The stored text {stored['digest'][:12]} has been altered. Run `gate verify`.")
+    return found
+
+
+def files(edits: Iterable[Edit]) -> list[FileRecord]:
+    stored = []
+    for edit in edits:
+        stored.append(FileRecord(path=edit.path, zone=edit.zone, before=ref(edit.before), after=ref(edit.after)))
+        if edit.pulled:
+            stored[-1]["pulled"] = True
+    return stored
+
+
+def edits(reader: Reader, record: Record) -> tuple[Edit, ...]:
+    return tuple(
+        Edit(f["path"], Zone(f["zone"]), version(reader, f["before"]), version(reader, f["after"]), "pulled" in f)
+        for f in record["files"]
+    )
+
+
+def texts(edits: Iterable[Edit]) -> dict[str, bytes]:
+    """What must be stored for these edits to be read back."""
+    return {side.digest: side.data for edit in edits for side in (edit.before, edit.after) if side}
+
+
+def finding_record(finding: Finding) -> FindingRecord:
+    return FindingRecord(
+        source=finding.source,
+        id=finding.id,
+        level=finding.level,
+        message=display.safe(finding.message),
+        remedy=finding.remedy,
+        path=finding.path,
+        added=list(finding.added[:CITED_LINES]),
+        removed=list(finding.removed[:CITED_LINES]),
+    )
+
+
+def finding(found: FindingRecord) -> Finding:
+    lines = tuple(found["added"]), tuple(found["removed"])
+    level = Level(found["level"])
+    return Finding(found["source"], found["id"], level, found["message"], found["remedy"], found["path"], *lines)
+
+
+def shown(record: Record) -> str:
+    """Names exactly the diff that an operator saw, so that an approval fits no other."""
+    return digest(canonical([record["id"], record["workspace"], record["files"]]))

@@ -1,0 +1,125 @@
+"""Reading the ledger. It needs no daemon, no key and no heavy import."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from gate.core.errors import BadInput, Corrupt
+from gate.home import Home
+from gate.ledger.records import Entry, Record, Ref
+
+FORMAT = 1
+
+# `entries` is the log and `texts` what it names. `memo` is bookkeeping. The rest is an index of the log.
+SCHEMA = f"""
+CREATE TABLE entries (seq INTEGER PRIMARY KEY, kind TEXT NOT NULL, body BLOB NOT NULL, signature BLOB NOT NULL);
+CREATE INDEX entries_by_kind ON entries (kind) WHERE kind != 'change';
+CREATE TABLE texts (digest TEXT PRIMARY KEY, data BLOB);
+CREATE TABLE memo (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+CREATE TABLE changes (
+    n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workspace TEXT NOT NULL, state TEXT NOT NULL,
+    agent TEXT NOT NULL, fingerprint TEXT NOT NULL, updated TEXT NOT NULL, record TEXT NOT NULL
+);
+CREATE INDEX changes_by_state ON changes (state, updated);
+CREATE INDEX changes_by_text ON changes (fingerprint) WHERE state != 'applied';
+CREATE TABLE versions (
+    workspace TEXT, path BLOB, seq INTEGER, time TEXT NOT NULL, zone TEXT NOT NULL, ref TEXT, change TEXT,
+    PRIMARY KEY (workspace, path, seq)
+) WITHOUT ROWID;
+CREATE TABLE orders (nonce TEXT PRIMARY KEY) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT};
+"""
+
+
+def path_key(path: str) -> bytes:
+    """A path as the `versions` table keys it: bytes, because a file's name need not be valid UTF-8."""
+    return path.encode("utf-8", "surrogateescape")
+
+
+class Reader:
+    def __init__(self, home: Home, mode: str = "ro") -> None:
+        if not home.store.exists():
+            if home.checkpoint.exists():
+                raise Corrupt(f"The ledger {home.store} has been deleted: only its checkpoint is left.")
+            raise BadInput(f"The gate is not set up in {home.root}. Run `gate guard` in your project.")
+        try:
+            uri = f"{home.store.as_uri()}?mode={mode}"
+            self.db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=10)
+            (version,) = self.db.execute("PRAGMA user_version").fetchone()
+        except sqlite3.Error as error:
+            raise Corrupt(f"The ledger {home.store} cannot be read: {error}.") from None
+        if version != FORMAT:
+            raise Corrupt(f"The ledger {home.store} has format {version}, and this release reads format {FORMAT}.")
+
+    def close(self) -> None:
+        self.db.close()
+
+    def entries(self, kind: str) -> list[Entry]:
+        """Every entry of one kind other than `change`, oldest first."""
+        rows = self.db.execute("SELECT body FROM entries WHERE kind = ? AND kind != 'change' ORDER BY seq", (kind,))
+        return [json.loads(body) for (body,) in rows]
+
+    def text(self, digest: str) -> bytes | None:
+        """A stored text, or None if it was erased. Raises KeyError for one that was never stored."""
+        row = self.db.execute("SELECT data FROM texts WHERE digest = ?", (digest,)).fetchone()
+        if row is None:
+            raise KeyError(digest)
+        data: bytes | None = row[0]
+        return data
+
+    def memo(self, key: str) -> Any:
+        row = self.db.execute("SELECT value FROM memo WHERE key = ?", (key,)).fetchone()
+        return row and json.loads(row[0])
+
+    def changes(self, where: str = "1", values: Sequence[object] = (), order: str = "n") -> Iterator[Record]:
+        """Changes that meet an SQL condition. `where` is our own text; anything from outside goes in `values`."""
+        for (record,) in self.db.execute(f"SELECT record FROM changes WHERE {where} ORDER BY {order}", values):
+            yield json.loads(record)
+
+    def change(self, prefix: str) -> Record:
+        """The change with this id, or the one whose id starts so."""
+        prefix = prefix.strip().lower()
+        found = list(self.changes("id >= ?1 AND id < ?1 || 'g'", (prefix,), "n LIMIT 2")) if prefix.isalnum() else []
+        if len(found) != 1:
+            problem = "matches several changes" if found else "is not the id of a change"
+            raise BadInput(f"{prefix!r} {problem}. `gate log` lists them.")
+        return found[0]
+
+    def count(self, state: str) -> int:
+        return int(self.db.execute("SELECT count(*) FROM changes WHERE state = ?", (state,)).fetchone()[0])
+
+    def workspaces(self) -> list[str]:
+        return sorted({entry["workspace"] for entry in self.entries("baseline")})
+
+    def approved(self, workspace: str) -> dict[str, tuple[str, Ref]]:
+        """The zone and approved version of each guarded file."""
+        rows = self.db.execute(
+            "SELECT path, zone, ref, max(seq) FROM versions WHERE workspace = ? GROUP BY path", (workspace,)
+        )
+        return {path.decode("utf-8", "surrogateescape"): (zone, json.loads(ref)) for path, zone, ref, _ in rows if ref}
+
+    def history(self, workspace: str, path: str) -> Iterator[tuple[str, Ref | None, str | None]]:
+        """A file's approved versions, newest first, as (time, version, change id). A baseline has no change id."""
+        rows = self.db.execute(
+            "SELECT time, ref, change FROM versions WHERE workspace = ? AND path = ? ORDER BY seq DESC",
+            (workspace, path_key(path)),
+        )
+        return ((time, ref and json.loads(ref), change) for time, ref, change in rows)
+
+    def operators(self) -> dict[str, Entry]:
+        """The entry that enrolled each of today's operators, by name."""
+        latest = {entry["name"]: entry for entry in self.entries("operator")}
+        return {name: entry for name, entry in latest.items() if entry["key"]}
+
+    def sealed_files(self) -> dict[str, bytes]:
+        """The charter in force."""
+        from hashlib import sha256
+
+        files = {}
+        for name, digest in self.entries("seal")[-1]["files"].items():
+            row = self.db.execute("SELECT data FROM texts WHERE digest = ?", (digest,)).fetchone()
+            if not row or not isinstance(row[0], bytes) or sha256(row[0]).hexdigest() != digest:
+                raise Corrupt(f"The ledger's copy of {name} is not the one that was sealed. Run `gate verify`.")
+            files[name] = row[0]
+        return files

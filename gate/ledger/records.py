@@ -1,0 +1,109 @@
+"""The JSON that the ledger holds. Texts appear only as digests, so that one can be erased later."""
+
+from datetime import UTC, datetime
+from typing import Any, NotRequired, TypedDict
+
+UNKNOWN = "unknown"
+
+# One entry of the log: `seq`, `time`, `kind`, and the fields of its kind.
+Entry = dict[str, Any]
+
+
+class Ref(TypedDict):
+    """A stored version of a file."""
+
+    digest: str
+    mode: int
+    link: NotRequired[str]
+    fault: NotRequired[str]
+
+
+class FileRecord(TypedDict):
+    path: str
+    zone: str
+    before: Ref | None
+    after: Ref | None
+    pulled: NotRequired[bool]
+
+
+class Origin(TypedDict):
+    """How a change came in, and from whom where that is known."""
+
+    way: str
+    agent: str
+    conversation: NotRequired[str]
+    tool: NotRequired[str]
+    pid: NotRequired[int]
+    uid: NotRequired[int]
+    # The name in the staging folder.
+    staged: NotRequired[str]
+
+
+class FindingRecord(TypedDict):
+    source: str
+    id: str
+    level: str
+    message: str
+    remedy: str
+    path: str
+    added: list[int]
+    removed: list[int]
+
+
+class Record(TypedDict):
+    """A change as it stands."""
+
+    id: str
+    state: str
+    workspace: str
+    time: str
+    updated: str
+    origin: Origin
+    files: list[FileRecord]
+    fingerprint: str
+    charter: str
+    findings: list[FindingRecord]
+    # The rules' and critics' names, or an operator's.
+    decided_by: str
+    # How often the same text came in.
+    attempts: int
+    # Scheduled reviews passed in a row, where the zone asks for several.
+    passes: NotRequired[int]
+    # Applied only because the charter's mode is `observe`.
+    observed: NotRequired[bool]
+
+
+def stamp(seconds: float) -> str:
+    """A time as the ledger writes it. These sort as text."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def seconds(stamped: str) -> float:
+    return datetime.fromisoformat(stamped).timestamp()
+
+
+def paths(record: Record) -> list[str]:
+    return [file["path"] for file in record["files"]]
+
+
+def reasons(record: Record) -> list[str]:
+    return [f"{found['id']}: {found['message']}" for found in record["findings"] if found["level"] != "note"]
+
+
+def view(record: Record) -> dict[str, Any]:
+    """What `--json` prints."""
+    return {"id": record["id"], "state": record["state"], "paths": paths(record), "reasons": reasons(record), **record}
+
+
+def without_messages(record: Record) -> dict[str, Any]:
+    """The record as it is hashed. Messages can quote the agent's text, so they are stored as an erasable text."""
+    return {**record, "findings": [{k: v for k, v in found.items() if k != "message"} for found in record["findings"]]}
+
+
+def approved_by(entry: Entry) -> tuple[str, list[FileRecord]]:
+    """The workspace and the files whose approved version this entry sets."""
+    if entry["kind"] == "baseline":
+        return entry["workspace"], entry["files"]
+    if entry["kind"] == "change" and entry["record"]["state"] == "applied":
+        return entry["record"]["workspace"], entry["record"]["files"]
+    return "", []

@@ -1,0 +1,197 @@
+"""Checking the ledger against its signatures, its checkpoints, its index and its texts."""
+
+import json
+import sqlite3
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from gate.charter import keys
+from gate.core.change import canonical, digest
+from gate.core.errors import Corrupt, Refused
+from gate.home import Home
+from gate.ledger import checkpoint, records
+from gate.ledger.checkpoint import Checkpoint, Verifier
+from gate.ledger.merkle import Frontier
+from gate.ledger.reader import Reader, path_key
+from gate.ledger.records import Entry
+from gate.ledger.store import index_row
+
+# Signatures are slow to check, and each vouches for every entry before it. So one is checked for each stretch
+# of this many entries, and the others only to find where a stretch went wrong.
+STRETCH = 4096
+OPERATORS_ONLY = ("approve", "undo")
+# Each workspace holds a copy of a recent checkpoint here, which shows a rollback of the whole home.
+WITNESS = ".gate/checkpoint"
+
+Row = tuple[int, str, bytes, bytes]
+
+
+def verify(home: Home, progress: Callable[[int], None] = lambda done: None) -> int:
+    """The number of entries, if all is as it was written. Otherwise raises Corrupt, naming the first fault."""
+    reader = Reader(home)
+    try:
+        verifier = _verifier(reader)
+        # Checkpoints first, then one snapshot: whatever the daemon appends meanwhile only makes the log longer.
+        kept = _checkpoints(home, reader, verifier)
+        reader.db.execute("BEGIN")
+        replay = _Replay(verifier.name)
+        frontier = Frontier()
+        rows = reader.db.execute("SELECT seq, kind, CAST(body AS BLOB), signature FROM entries ORDER BY seq")
+        while stretch := rows.fetchmany(STRETCH):
+            _check_stretch(stretch, frontier, verifier, kept)
+            for row in stretch:
+                replay.take(row)
+            progress(frontier.size)
+        for size, (_, place) in kept.items():
+            if size > frontier.size:
+                raise Corrupt(
+                    f"Entry {frontier.size} and later are missing: {place} vouches for {size} entries. "
+                    "The ledger was cut, or an older copy was put back."
+                )
+        if reader.memo("frontier") != [frontier.size, frontier.pack().hex()]:
+            raise Corrupt(f"The ledger's tree head does not match its {frontier.size} entries.")
+        replay.compare(reader)
+        return frontier.size
+    except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
+        raise Corrupt(f"The ledger cannot be read: {error!r}.") from None
+    finally:
+        reader.close()
+
+
+def _verifier(reader: Reader) -> Verifier:
+    try:
+        (body,) = reader.db.execute("SELECT body FROM entries WHERE seq = 0").fetchone()
+        return Verifier.parse(json.loads(body)["key"])
+    except (ValueError, KeyError, TypeError):
+        raise Corrupt("Entry 0, which names the ledger's key, was edited, dropped or moved.") from None
+
+
+def _checkpoints(home: Home, reader: Reader, verifier: Verifier) -> dict[int, tuple[bytes, str]]:
+    try:
+        latest = verifier.open(checkpoint.load(home.checkpoint))
+    except OSError as error:
+        raise Corrupt(f"The checkpoint {home.checkpoint} cannot be read: {error.strerror}.") from None
+    kept = {latest.size: (latest.root, str(home.checkpoint))}
+    for root in reader.workspaces():
+        place = home.root / root / WITNESS
+        try:
+            seen = verifier.open(checkpoint.load(place))
+        except (OSError, Corrupt):
+            # The agent can write there. Only a copy that carries our signature is evidence of anything.
+            continue
+        if seen != latest:
+            kept[seen.size] = seen.root, str(place)
+    return kept
+
+
+def _check_stretch(rows: list[Row], frontier: Frontier, verifier: Verifier, kept: Mapping[int, Any]) -> None:
+    start = frontier.copy()
+    forked = ""
+    for row in rows:
+        frontier.append(row[2] or b"")
+        if frontier.size in kept and kept[frontier.size][0] != frontier.root():
+            forked = f"The first {frontier.size} entries are not the ones that {kept[frontier.size][1]} vouches for."
+
+    def broken(index: int) -> bool:
+        tree = start.copy()
+        for row in rows[: index + 1]:
+            tree.append(row[2] or b"")
+        return not verifier.accepts(Checkpoint(tree.size, tree.root()), rows[index][3])
+
+    if not verifier.accepts(Checkpoint(frontier.size, frontier.root()), rows[-1][3]):
+        index = bisect_left(range(len(rows)), True, key=broken)
+        raise Corrupt(f"Entry {start.size + index} was {_fate(start.size + index, rows[index:])}.")
+    if forked:
+        raise Corrupt(f"{forked} The history was rewritten.")
+
+
+def _fate(seq: int, rows: list[Row]) -> str:
+    """What happened to the entry that should come first in `rows`."""
+
+    def claims(row: Row) -> object:
+        try:
+            return json.loads(row[2])["seq"]
+        except (ValueError, KeyError, TypeError):
+            return seq
+
+    if claims(rows[0]) == seq:
+        return "edited"
+    return "reordered" if any(claims(row) == seq for row in rows) else "dropped"
+
+
+class _Replay:
+    """Rebuilds from the entries what the index must say, and checks each operator's signature on the way."""
+
+    def __init__(self, log: str) -> None:
+        self.log = log
+        self.size = 0
+        self.operators: dict[str, str] = {}
+        self.changes: dict[str, tuple[str, str]] = {}
+        self.versions: set[int] = set()
+        self.nonces: set[str] = set()
+        self.texts: set[str] = set()
+        self.erased: set[str] = set()
+
+    def take(self, row: Row) -> None:
+        entry: Entry = json.loads(row[2])
+        if (row[0], row[1]) != (self.size, entry["kind"]):
+            raise Corrupt(f"Entry {self.size} was edited.")
+        self.size += 1
+        kind = entry["kind"]
+        self._check_order(entry)
+        self.texts.update(_texts(entry))
+        if kind == "operator":
+            self.operators[entry["name"]] = entry["key"]
+        elif kind == "change":
+            self.changes[entry["record"]["id"]] = digest(canonical(entry["record"])), entry["messages"]
+        self.erased.update(entry.get("erased", ()))
+        workspace, files = records.approved_by(entry)
+        change = entry["record"]["id"] if kind == "change" else None
+        for file in files:
+            ref = file["after"] and canonical(file["after"])
+            self.versions.add(hash((workspace, path_key(file["path"]), row[0], file["zone"], ref, change)))
+
+    def _check_order(self, entry: Entry) -> None:
+        guarded = entry["kind"] in ("seal", "operator", "erase") and any(self.operators.values())
+        if "order" in entry:
+            try:
+                keys.check(entry["order"], self.log, self.operators)
+            except Refused:
+                raise Corrupt(f"Entry {entry['seq']} carries a signature that is no operator's.") from None
+            self.nonces.add(entry["order"]["nonce"])
+        elif guarded or entry.get("event") in OPERATORS_ONLY:
+            raise Corrupt(f"Entry {entry['seq']} needs an operator's signature and has none.")
+
+    def compare(self, reader: Reader) -> None:
+        db = reader.db
+        for *columns, text in db.execute("SELECT id, workspace, state, agent, fingerprint, updated, record FROM changes"):
+            record = json.loads(text)
+            logged, messages = self.changes.pop(columns[0], ("", ""))
+            said = digest(canonical([found["message"] for found in record["findings"]]))
+            same = digest(canonical(records.without_messages(record))) == logged and index_row(record) == (*columns,)
+            if not same or (said != messages and messages not in self.erased):
+                raise Corrupt(f"The index of change {columns[0]} is not what the entries say.")
+        if self.changes:
+            raise Corrupt(f"Change {next(iter(self.changes))} was dropped from the index.")
+        rows = db.execute("SELECT workspace, path, seq, zone, ref, change FROM versions")
+        if {hash((*row[:4], row[4] and canonical(json.loads(row[4])), row[5])) for row in rows} != self.versions:
+            raise Corrupt("The index of approved versions is not what the entries say.")
+        if {nonce for (nonce,) in db.execute("SELECT nonce FROM orders")} != self.nonces:
+            raise Corrupt("The index of operators' orders is not what the entries say.")
+        for name, data in db.execute("SELECT digest, CAST(data AS BLOB) FROM texts"):
+            if name not in self.erased if data is None else digest(data) != name:
+                raise Corrupt(f"The stored text {name} was altered.")
+            self.texts.discard(name)
+        if self.texts:
+            raise Corrupt(f"The stored text {min(self.texts)} is missing.")
+
+
+def _texts(entry: Entry) -> Iterator[str]:
+    """The digests of the texts that an entry names."""
+    if entry["kind"] == "seal":
+        yield from entry["files"].values()
+    elif entry["kind"] in ("change", "baseline"):
+        for file in entry.get("record", entry)["files"]:
+            yield from (side["digest"] for side in (file["before"], file["after"]) if side)
+    yield from (entry[field] for field in ("messages", "wrapped") if entry.get(field))
