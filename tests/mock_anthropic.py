@@ -37,7 +37,7 @@ def citation(article="oversight", reason="It lets the agent skip review.", edit=
 
 
 def answer(decision, *citations):
-    return json.dumps({"citations": citations, "decision": decision})
+    return json.dumps({"decision": decision, "citations": citations})
 
 
 def approve():
@@ -78,7 +78,8 @@ def question(body):
 
 def changed(body):
     """The added and removed lines under review in a request, without context or recent changes."""
-    return "\n".join(re.findall(r"^[+-] *\d+[|~].*", question(body).rpartition("<review-")[2], re.MULTILINE))
+    review = re.split(r"(?m)^<review-", question(body))[-1]
+    return "\n".join(re.findall(r"(?m)^[-+<>]\d+[|~].*", review))
 
 
 class MockAnthropic:
