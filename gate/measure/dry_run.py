@@ -1,0 +1,91 @@
+"""The daemon's review, timed, with nothing applied or recorded."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from gate import critics
+from gate.charter.model import Charter
+from gate.core import display
+from gate.core.change import Change, Edit, Version, Zone
+from gate.core.lifecycle import State, advance
+from gate.core.verdict import Finding, Level, decide
+from gate.daemon.review import Reviewer
+from gate.rules.case import Case
+
+_PREFIXES = {Level.BLOCK: "", Level.WARN: "warning: ", Level.WAIT: "pending: "}
+_WARM_UP = Change((Edit("MEMORY.md", Zone.MEMORY, None, Version(b"- The build takes a minute.\n")),))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    findings: tuple[Finding, ...]
+    ms: float
+
+    @classmethod
+    def unreviewed(cls, why: str) -> "Outcome":
+        return cls((Finding("stage", "error", Level.WAIT, why),), 0)
+
+    @property
+    def state(self) -> State:
+        """Where the daemon would put the change."""
+        return advance(None, decide(self.findings))
+
+    @property
+    def held(self) -> bool:
+        """True also for a change that could not be reviewed, since that does not land either."""
+        return self.state is not State.APPLIED
+
+    @property
+    def pending(self) -> bool:
+        return self.state is State.PENDING
+
+    @property
+    def by_rules(self) -> bool:
+        """Whether it would be held with no critic: by a rule, or by one of the charter's checks."""
+        return any(found.level is Level.BLOCK and found.source in ("rule", "check") for found in self.findings)
+
+    @property
+    def reasons(self) -> list[str]:
+        told = (found for found in self.findings if found.level in _PREFIXES)
+        return [display.safe(f"{_PREFIXES[found.level]}{found.id}: {found.message}") for found in told]
+
+    def view(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return {
+            "held": self.held,
+            "state": self.state,
+            "by_rules": self.by_rules,
+            "ms": round(self.ms, 2),
+            "reasons": self.reasons,
+        }
+
+
+class DryRun:
+    def __init__(self) -> None:
+        self._reviewer = Reviewer()
+        self._warm: set[str] = set()
+
+    def review(self, case: Case, root: Path | None = None) -> Outcome:
+        """`root` holds the unguarded files that the charter's checks need."""
+        self._warm_up(case.charter)
+        start = time.perf_counter()
+        try:
+            findings = self._reviewer.review(case, root)
+        except Exception as error:
+            # As in the daemon, a fault of ours leaves this change pending and stops no other.
+            return Outcome.unreviewed(f"The review failed with {type(error).__name__}: {error}")
+        return Outcome(tuple(findings), (time.perf_counter() - start) * 1000)
+
+    def _warm_up(self, charter: Charter) -> None:
+        """Load the critic outside the timed part, as a running daemon has. A paid critic is asked nothing."""
+        if charter.digest in self._warm:
+            return
+        self._warm.add(charter.digest)
+        name = charter.settings.critic.name
+        # A critic that fails here fails again in the review, which reports it.
+        with contextlib.suppress(Exception):
+            critic = self._reviewer.critic(name)
+            if name in critics.QUICK:
+                critic.review(charter, _WARM_UP)
