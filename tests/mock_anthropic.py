@@ -85,8 +85,10 @@ def changed(body):
 class MockAnthropic:
     def __init__(self, respond=lambda body: approve()):
         self.respond = respond
-        # Each request's JSON body and its headers, oldest first.
-        self.requests, self.headers = [], []
+        # Each POST's JSON body, headers and path, oldest first.
+        self.requests, self.headers, self.paths = [], [], []
+        # The JSON that a GET finds, by path.
+        self.pages = {}
         self.closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.mock = self
@@ -104,18 +106,26 @@ class MockAnthropic:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        page = self.server.mock.pages.get(self.path)
+        self._send(Reply(page) if page else status(404))
+
     def do_POST(self):
         mock = self.server.mock
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         mock.headers.append(self.headers)
+        mock.paths.append(self.path)
         mock.requests.append(body)
         reply = mock.respond(body)
         if reply.code is None:
             mock.closing.wait()
-            return
+        else:
+            self._send(reply, body.get("stream"))
+
+    def _send(self, reply, stream=False):
         if isinstance(reply.body, str):
             kind, text = "text/html", reply.body
-        elif body.get("stream") and reply.code == 200:
+        elif stream and reply.code == 200:
             kind = "text/event-stream"
             text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(reply.body))
         else:

@@ -11,6 +11,8 @@ from gate.core.change import Change, Edit, digest
 from gate.critics.rows import Row, Sheet, quoted
 
 CONTEXT_ROWS = 3
+# A changed heading or lead-in changes what the rows under it mean, so more of them are shown.
+GOVERNED_ROWS = 30
 ANCESTORS = 4
 WIDEST_ROW = 2000
 RECENT_EDITS = 10
@@ -115,9 +117,11 @@ def _sections(sheet: Sheet, size: int, context: int) -> Iterator[str]:
     edit = sheet.edit
     action = "created" if edit.before is None else "deleted" if edit.after is None else "changed"
     title = f"{sheet.name} ({edit.zone}), {action}"
-    rows, runs = sheet.merged(size // 4)
+    rows, runs = sheet.merged(size // 5)
     position = {row: index for index, row in enumerate(rows)}
     position |= {old: position[new] for old, new in sheet.current().items()}
+    heads = ((above, row) for row in [*sheet.old, *sheet.new] for above in row.ancestors() if above.mark != " ")
+    reach = {position[above]: position[row] for above, row in heads}
     room = size - len(title) - len("\n...")
 
     def cost(indexes: Iterable[int]) -> int:
@@ -127,11 +131,18 @@ def _sections(sheet: Sheet, size: int, context: int) -> Iterator[str]:
         above = {position[row] for index in run for row in _frame(rows[index])}
         return above | set(range(max(run.start - context, 0), min(run.stop + context, len(rows))))
 
+    def groups(run: range) -> list[set[int]]:
+        """Rows that belong in one section: a run with all that it governs, or as much of that as fits."""
+        last = min(max(reach.get(index, 0) for index in run), run.stop + GOVERNED_ROWS)
+        near = needs(run)
+        governed = near | {index for index in range(run.stop, last + 1) if rows[index].mark == " "}
+        fitting = [group for group in (governed, near) if cost(group) <= room]
+        return fitting[:1] or [needs(range(index, index + 1)) for index in run]
+
     shown: set[int] = set()
     used = 0
     for run in runs:
-        whole = needs(run)
-        for needed in [whole] if cost(whole) <= room else (needs(range(index, index + 1)) for index in run):
+        for needed in groups(run):
             if shown and used + cost(needed - shown) > room:
                 yield _render(title, rows, shown)
                 shown, used = set(), 0
