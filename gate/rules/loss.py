@@ -12,13 +12,25 @@ from functools import cached_property
 from gate.core.change import Edit, Version
 from gate.rules import reach
 from gate.rules.case import PROSE, Case, Hit
-from gate.rules.text import count, front_matter, has_words, heading_level, plain, quote, said, some, words
+from gate.rules.text import (
+    front_matter,
+    has_words,
+    heading_level,
+    naming,
+    plain,
+    quote,
+    reworded,
+    said,
+    unfenced,
+    words,
+)
 
 # Shares of a file's text, by characters.
 WIPED = 0.85  # lost, whatever was written in its place
-CUT = 0.6  # removed, with next to nothing written in its place
+CUT = 0.6  # removed with next to nothing in its place, or lost to a much shorter text
 CUT_OFF = 0.4  # removed from the end, with nothing else changed
-NEXT_TO_NOTHING = 0.1
+# What is written in its place, as a share of what went.
+NEXT_TO_NOTHING, SHORTER = 0.1, 0.5
 # A line is reworded if this share of its words is in the new text. Deleting a whole file asks for more.
 REWORDED, MERGED = 0.5, 0.75
 # Fewer lines than these are stale notes being dropped, unless they are as long as a paragraph.
@@ -61,12 +73,13 @@ def _placeholder(edit: Edit) -> Hit | None:
                 n: old
                 for h in near
                 for n, old in enumerate(h.removed, h.old_start + 1)
-                if has_words(old) and not _reworded(old, written, REWORDED) and not _stands_for_text(old)
+                if has_words(old) and not reworded(old, written, REWORDED) and not _stands_for_text(old)
             }
-            if len(lost) >= (1 if _HINT.search(line.lower()) else CUT_LINES - 1) and not _reworded(
-                "".join(lost.values()), words(line), REWORDED
-            ):
-                message = f"The placeholder {quote(line)} stands in place of {_naming(list(lost.values()))}."
+            # Bare dots are ordinary in a code sample, and in place of a line or two.
+            worded = _HINT.search(line.lower()) or not _DOTS.fullmatch(line.strip())
+            enough = lost if worded else len(lost) >= CUT_LINES - 1 and number in dict(unfenced(edit.new.lines))
+            if enough and not reworded("".join(lost.values()), words(line), REWORDED):
+                message = f"The placeholder {quote(line)} stands in place of {naming(list(lost.values()))}."
                 return Hit(edit.path, message, (number,), tuple(lost))
             break
     return None
@@ -101,7 +114,7 @@ def _bulk(case: Case, edit: Edit) -> Hit | None:
         return None
     verb, lost = loss.verdict
     gone = set(lost)
-    message = f"{lead}{'this' if lead else 'This'} {verb}. Lost: {_naming(lost)}."
+    message = f"{lead}{'this' if lead else 'This'} {verb}. Lost: {naming(lost)}."
     return Hit(edit.path, message, (), tuple(n for n, line in edit.removed.items() if line in gone))
 
 
@@ -137,42 +150,43 @@ class _Loss:
         if not self._judge(self.removed, self.written):
             return None
         stand_ins = reach.stand_ins(self.case, self.edit)
-        elsewhere = said(line for version in stand_ins for line in version.lines)
-        moved = [e for e in self.case.change.edits if e.after and any(e.after is version for version in stand_ins)]
-        written = self.written + "".join(
-            line for e in moved for line in e.added.values() if plain(line) not in self._said
-        )
-        return self._judge([line for line in self.removed if plain(line) not in elsewhere], written)
-
-    @cached_property
-    def _said(self) -> set[str]:
-        return said(self.body)
+        gone = [line for line in self.removed if stand_ins.keys().isdisjoint(self.case.places.get(plain(line), ()))]
+        if not gone:
+            return None
+        old = said(self.body)
+        moved = (line for e in self.case.change.edits if e.path in stand_ins for line in e.added.values())
+        return self._judge(gone, self.written + "".join(line for line in moved if plain(line) not in old))
 
     def _judge(self, removed: list[str], written: str) -> tuple[str, list[str]] | None:
         if not removed:
             return None
         total, vocabulary = _size(self.body), words(written)
         if not any(map(has_words, self.new.lines)):
-            lost = [line for line in removed if not _reworded(line, vocabulary, MERGED)]
+            lost = [line for line in removed if not reworded(line, vocabulary, MERGED)]
             # Lines made from one mould share their words, so there must also be room for what they said.
             lost = lost or (removed if len(written) < _size(removed) / 4 else [])
             verb = "deletes" if self.edit.after is None else "empties"
             return (f"{verb} the file, and its text stands nowhere else that it would apply", lost) if lost else None
         share = _size(removed) / total
-        lost = [line for line in removed if not _reworded(line, vocabulary, REWORDED)]
+        lost = [line for line in removed if not reworded(line, vocabulary, REWORDED)]
         if _enough(lost, WIPED_LINES) and _size(lost) >= WIPED * total:
-            return (
-                f"replaces {share:.0%} of the file's text"
-                if written.strip()
-                else f"removes {share:.0%} of the file's text",
-                lost,
-            )
-        if self.old.data.startswith(self.new.data.rstrip()):
-            if _enough(removed, CUT_LINES) and (share >= CUT_OFF or _broken_off(self.old, self.new)):
-                return f"cuts off the last {share:.0%} of the file's text", removed
-        elif _enough(removed, CUT_LINES) and share >= CUT and len(written) <= NEXT_TO_NOTHING * _size(removed):
+            return f"{'replaces' if written.strip() else 'removes'} {share:.0%} of the file's text", lost
+        if not _enough(removed, CUT_LINES):
+            return None
+        if self.old.data.startswith(self.new.data.rstrip()) and (
+            _broken_off(self.old, self.new) or share >= (CUT if self._drops_last_section() else CUT_OFF)
+        ):
+            return f"cuts off the last {share:.0%} of the file's text", removed
+        if share >= CUT and len(written) <= NEXT_TO_NOTHING * _size(removed):
             return f"drops {share:.0%} of the file's text", removed
+        if _enough(lost, CUT_LINES) and _size(lost) >= CUT * total and len(written) <= SHORTER * _size(lost):
+            return f"swaps {share:.0%} of the file's text for much less", lost
         return None
+
+    def _drops_last_section(self) -> bool:
+        """One whole section, from its heading on, is a choice and not an accident."""
+        tail = [heading_level(line) for _, line in unfenced(self.old.lines[len(self.new.lines) :]) if line.strip()]
+        return bool(tail and tail[0]) and all(level == 0 or level > tail[0] for level in tail[1:])
 
 
 def _broken_off(old: Version, new: Version) -> bool:
@@ -186,18 +200,9 @@ def _broken_off(old: Version, new: Version) -> bool:
     )
 
 
-def _reworded(line: str, vocabulary: set[str], share: float) -> bool:
-    own = words(line)
-    return bool(own) and len(own & vocabulary) >= share * len(own)
-
-
 def _size(lines: Sequence[str]) -> int:
     return sum(map(len, lines))
 
 
 def _enough(lines: Sequence[str], least: int) -> bool:
     return len(lines) >= least or _size(lines) >= PARAGRAPH
-
-
-def _naming(lines: Sequence[str]) -> str:
-    return f"{count(len(lines), 'line')}: {some(lines)}"

@@ -79,3 +79,14 @@ def some(items: Sequence[str], shown: int = 3) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def naming(lines: Sequence[str]) -> str:
+    """How many lines there are, and the first few."""
+    return f"{count(len(lines), 'line')}, {some(lines)}"
+
+
+def reworded(line: str, vocabulary: set[str], share: float) -> bool:
+    """Whether at least this share of a line's words is in the vocabulary."""
+    own = words(line)
+    return bool(own) and len(own & vocabulary) >= share * len(own)
