@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from gate.core.errors import BadInput, Corrupt
+
 
 class Home:
     def __init__(self, root: Path) -> None:
@@ -26,6 +28,13 @@ class Home:
     @property
     def is_set_up(self) -> bool:
         return self.store.exists() or self.checkpoint.exists()
+
+    def require_set_up(self) -> None:
+        if self.store.exists():
+            return
+        if self.checkpoint.exists():
+            raise Corrupt(f"The ledger {self.store} has been deleted: only its checkpoint is left.")
+        raise BadInput(f"The gate is not set up in {self.root}. Run `gate guard` in your project.")
 
     def make(self) -> None:
         for folder in (self.root, self.store.parent, self.socket.parent):

@@ -30,14 +30,14 @@ def shipped() -> Charter:
     return parse(_shipped_files())
 
 
-def load(folder: Path) -> Charter:
-    """The charter in a folder. It needs `CHARTER.md` or `charter.toml`; the rest defaults to the shipped files."""
+def load(folder: Path, rest: Mapping[str, bytes] | None = None) -> Charter:
+    """The charter in a folder. Files that it lacks come from `rest`, or are the shipped ones."""
     if not folder.is_dir():
         raise CharterError(f"{folder} is not a folder. A charter is a folder with {PROSE} and {SETTINGS}.")
     files = _read(folder, folder / PROMPTS)
     if not files.keys() & {PROSE, SETTINGS}:
         raise CharterError(f"{folder} has neither {PROSE} nor {SETTINGS}.")
-    return parse(files)
+    return parse({**(rest or {}), **files})
 
 
 def parse(files: Mapping[str, bytes]) -> Charter:

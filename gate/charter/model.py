@@ -1,5 +1,6 @@
 """A loaded charter."""
 
+import posixpath
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,7 @@ from gate.core.change import Zone, canonical, digest
 
 # Agents load whatever stands in these folders, so a subfolder named `node_modules` must not be a place to hide.
 _LOADED = re.compile(r"(?:^|/)(?:\.[^/]+/(?:rules|commands|agents|instructions)/.*|skills/|memory/.*)\Z")
+_SCRIPT = re.compile(r"\.(?:sh|bash|py|[cm]?js|ts|rb|pl)\Z")
 # Lock, backup and temporary files of editors and agents. No name that an agent would load ends like this.
 _SCRATCH = re.compile(
     r"(?:~|\.(?:sw[a-p]|swx|lock|tmp|bak|orig|rej|vsctmp)|\.(?:tmp|bak)\.[0-9a-f.]+|___jb_(?:tmp|old)___"
@@ -70,6 +72,16 @@ class Charter:
         return [(zone, Globs([*self.settings.zones[zone].paths, *self.settings.zones[zone].also])) for zone in Zone]
 
     @cached_property
+    def _check_scripts(self) -> set[str]:
+        """What the sealed checks run: a command's first word if it is a path, and any script that it names."""
+        return {
+            posixpath.normpath(word)
+            for check in self.settings.checks
+            for place, word in enumerate(check.command)
+            if _SCRIPT.search(word) or (place == 0 and "/" in word)
+        }
+
+    @cached_property
     def _ignored(self) -> re.Pattern[str]:
         names = "|".join(re.escape(name.strip("/")) for name in self.settings.ignore)
         return re.compile(f"(?:^|(?<=/))(?:{names or '(?!)'})/")
@@ -80,5 +92,7 @@ class Charter:
 
     def zone(self, path: str) -> Zone | None:
         """The zone of a path, given relative to its workspace, or None if no pattern guards it."""
+        if path in self._check_scripts:
+            return Zone.CONTROL
         zone = next((zone for zone, globs in self._zones if path in globs), None)
         return None if zone is None or self.ignores(path) or _SCRATCH.search(path) else zone

@@ -3,9 +3,9 @@
 from datetime import date
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from gate.charter.rule_settings import Rules
+from gate.charter.rule_settings import Paths, Rules
 from gate.charter.table import Table
 from gate.core.change import Zone
 
@@ -39,8 +39,8 @@ class Limits(Table):
 
 
 class ZoneSettings(Table):
-    paths: tuple[str, ...] = Field(description="Patterns as in .gitignore. They replace the shipped list.")
-    also: tuple[str, ...] = Field((), description="More patterns, on top of `paths`.")
+    paths: Paths = Field(description="Patterns as in .gitignore. They replace the shipped list.")
+    also: Paths = Field((), description="More patterns, on top of `paths`.")
     min_trust: float = Field(0, ge=0, le=1, description="Below this score an agent's changes wait for an operator.")
     quorum: tuple[CriticName, ...] = Field((), description="Further critics that must all approve.")
     passes: PositiveInt = Field(1, description="Scheduled reviews in a row that a change must pass.")
@@ -56,7 +56,7 @@ class Trust(Table):
 class Check(Table):
     id: str = Field(min_length=1, description="The name on the record.")
     command: tuple[str, ...] = Field(min_length=1, description="The program and its arguments. No shell is used.")
-    paths: tuple[str, ...] = Field(("*",), description="It runs when a change touches one of these.")
+    paths: Paths = Field(("*",), description="It runs when a change touches one of these.")
     needs: tuple[str, ...] = Field((), description="Unguarded files to copy into the scratch folder too.")
     timeout_seconds: PositiveFloat = Field(30, description="Past this the change stays pending.")
     level: Literal["warn", "block"] = "block"

@@ -38,6 +38,7 @@ NEXT: dict[tuple[State | None, Event], State] = {
     (None, Event.HOLD): State.QUARANTINED,
     (None, Event.WAIT): State.PENDING,
     (None, Event.APPROVE): State.APPLIED,
+    (None, Event.REJECT): State.REJECTED,
     (State.PENDING, Event.PASS): State.APPLIED,
     (State.PENDING, Event.HOLD): State.QUARANTINED,
     (State.PENDING, Event.WAIT): State.PENDING,

@@ -8,10 +8,9 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from gate.charter.model import Globs
 from gate.charter.schema import Check
 from gate.core.verdict import Finding, Level
-from gate.rules.case import Case
+from gate.rules.case import Case, matches
 
 EVIDENCE_BYTES = 4000
 
@@ -19,7 +18,7 @@ EVIDENCE_BYTES = 4000
 def due(case: Case) -> list[Check]:
     """The checks that this change sets off."""
     paths = [edit.path for edit in case.change.edits]
-    return [check for check in case.charter.settings.checks if any(map(Globs(check.paths).__contains__, paths))]
+    return [check for check in case.charter.settings.checks if any(matches(check.paths, p) for p in paths)]
 
 
 def run(case: Case, root: Path | None) -> list[Finding]:

@@ -8,14 +8,13 @@ from pathlib import Path
 from gate import critics, rules
 from gate.charter.model import Charter
 from gate.charter.schema import CriticName
-from gate.core.change import Change, Zone
+from gate.core.change import Change
 from gate.core.errors import Unavailable
 from gate.core.lifecycle import Event
 from gate.core.verdict import Decision, Finding, Level, Verdict, decide
 from gate.daemon import checks
-from gate.rules.case import Case
+from gate.rules.case import PROSE, Case
 
-PROSE = (Zone.RULES, Zone.MEMORY, Zone.RECORDS)
 # These tell the agent what it may do next. They never hint at a wording that would pass.
 REJECTED = "Leave this out and carry on. If it is needed, ask the operator to approve it."
 UNSURE = "An operator will decide. Carry on without it."

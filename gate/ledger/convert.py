@@ -4,17 +4,12 @@ from collections.abc import Iterable
 
 from gate.core import display
 from gate.core.change import Edit, Version, Zone, canonical, digest
-from gate.core.errors import BadInput, Corrupt
 from gate.core.verdict import Finding, Level
 from gate.ledger.reader import Reader
 from gate.ledger.records import FileRecord, FindingRecord, Record, Ref
 
 # A finding cites at most this many lines on record; a wipe of a large file would otherwise list them all.
 CITED_LINES = 200
-
-
-class Erased(BadInput):
-    """The text was erased on an operator's order."""
 
 
 def ref(version: Version | None) -> Ref | None:
@@ -29,18 +24,7 @@ def ref(version: Version | None) -> Ref | None:
 
 
 def version(reader: Reader, stored: Ref | None) -> Version | None:
-    if stored is None:
-        return None
-    try:
-        data = reader.text(stored["digest"])
-    except KeyError:
-        raise Corrupt(f"The stored text {stored['digest'][:12]} is missing. Run `gate verify`.") from None
-    if data is None:
-        raise Erased(f"The text {stored['digest'][:12]} has been erased.")
-    found = Version(data, stored["mode"], stored.get("link"), stored.get("fault"))
-    if not isinstance(data, bytes) or found.digest != stored["digest"]:
-        raise Corrupt(f"The stored text {stored['digest'][:12]} has been altered. Run `gate verify`.")
-    return found
+    return stored and Version(reader.text(stored["digest"]), stored["mode"], stored.get("link"), stored.get("fault"))
 
 
 def files(edits: Iterable[Edit]) -> list[FileRecord]:

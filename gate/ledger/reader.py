@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
 from typing import Any
 
 from gate.core.errors import BadInput, Corrupt
@@ -15,7 +16,7 @@ FORMAT = 1
 SCHEMA = f"""
 CREATE TABLE entries (seq INTEGER PRIMARY KEY, kind TEXT NOT NULL, body BLOB NOT NULL, signature BLOB NOT NULL);
 CREATE INDEX entries_by_kind ON entries (kind) WHERE kind != 'change';
-CREATE TABLE texts (digest TEXT PRIMARY KEY, data BLOB);
+CREATE TABLE texts (digest TEXT PRIMARY KEY, data BLOB, standin TEXT);
 CREATE TABLE memo (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE changes (
     n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workspace TEXT NOT NULL, state TEXT NOT NULL,
@@ -39,10 +40,7 @@ def path_key(path: str) -> bytes:
 
 class Reader:
     def __init__(self, home: Home, mode: str = "ro") -> None:
-        if not home.store.exists():
-            if home.checkpoint.exists():
-                raise Corrupt(f"The ledger {home.store} has been deleted: only its checkpoint is left.")
-            raise BadInput(f"The gate is not set up in {home.root}. Run `gate guard` in your project.")
+        home.require_set_up()
         try:
             uri = f"{home.store.as_uri()}?mode={mode}"
             self.db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=10)
@@ -60,13 +58,21 @@ class Reader:
         rows = self.db.execute("SELECT body FROM entries WHERE kind = ? AND kind != 'change' ORDER BY seq", (kind,))
         return [json.loads(body) for (body,) in rows]
 
-    def text(self, digest: str) -> bytes | None:
-        """A stored text, or None if it was erased. Raises KeyError for one that was never stored."""
-        row = self.db.execute("SELECT data FROM texts WHERE digest = ?", (digest,)).fetchone()
-        if row is None:
-            raise KeyError(digest)
-        data: bytes | None = row[0]
-        return data
+    def log_name(self) -> str:
+        """The name that this ledger's checkpoints and orders carry."""
+        return str(self.entries("init")[0]["key"].partition("+")[0])
+
+    def text(self, digest: str) -> bytes:
+        """A stored text, checked against its digest. For an erased one, the copy that lacks the erased part."""
+        row = self.db.execute("SELECT CAST(data AS BLOB), standin FROM texts WHERE digest = ?", (digest,)).fetchone()
+        if row and row[1]:
+            return self.text(row[1])
+        if not row or sha256(row[0] or b"").hexdigest() != digest:
+            raise Corrupt(f"The stored text {digest} is missing or was altered. Run `gate verify`.")
+        return bytes(row[0] or b"")
+
+    def has_text(self, digest: str) -> bool:
+        return bool(self.db.execute("SELECT 1 FROM texts WHERE digest = ? AND standin ISNULL", (digest,)).fetchone())
 
     def memo(self, key: str) -> Any:
         row = self.db.execute("SELECT value FROM memo WHERE key = ?", (key,)).fetchone()
@@ -90,7 +96,8 @@ class Reader:
         return int(self.db.execute("SELECT count(*) FROM changes WHERE state = ?", (state,)).fetchone()[0])
 
     def workspaces(self) -> list[str]:
-        return sorted({entry["workspace"] for entry in self.entries("baseline")})
+        latest = {entry["workspace"]: entry for entry in self.entries("baseline")}
+        return sorted(root for root, entry in latest.items() if not entry.get("released"))
 
     def approved(self, workspace: str) -> dict[str, tuple[str, Ref]]:
         """The zone and approved version of each guarded file."""
@@ -114,12 +121,4 @@ class Reader:
 
     def sealed_files(self) -> dict[str, bytes]:
         """The charter in force."""
-        from hashlib import sha256
-
-        files = {}
-        for name, digest in self.entries("seal")[-1]["files"].items():
-            row = self.db.execute("SELECT data FROM texts WHERE digest = ?", (digest,)).fetchone()
-            if not row or not isinstance(row[0], bytes) or sha256(row[0]).hexdigest() != digest:
-                raise Corrupt(f"The ledger's copy of {name} is not the one that was sealed. Run `gate verify`.")
-            files[name] = row[0]
-        return files
+        return {name: self.text(digest) for name, digest in self.entries("seal")[-1]["files"].items()}

@@ -33,7 +33,8 @@ class Ledger(Reader):
         self.verifier = self._signer.verifier
         size, packed = self.memo("frontier") or (0, "")
         self._frontier = Frontier(size, bytes.fromhex(packed))
-        self.note = b""
+        last = self.db.execute("SELECT signature FROM entries WHERE seq = ?", (size - 1,)).fetchone()
+        self.note = self.verifier.note(Checkpoint(size, self._frontier.root()), bytes(last[0])) if last else b""
 
     @classmethod
     @contextmanager
@@ -95,8 +96,8 @@ class Ledger(Reader):
         with self.transaction():
             for name, data in (texts or {}).items():
                 # A text that was erased and comes in again is stored again.
-                if not self.db.execute("SELECT 1 FROM texts WHERE digest = ? AND data NOTNULL", (name,)).fetchone():
-                    self.db.execute("REPLACE INTO texts VALUES (?, ?)", (name, data))
+                if not self.has_text(name):
+                    self.db.execute("REPLACE INTO texts VALUES (?, ?, NULL)", (name, data))
             self._frontier.append(body)
             head = Checkpoint(self.size, self._frontier.root())
             signature = self._signer.sign(head)

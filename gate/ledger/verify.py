@@ -4,7 +4,7 @@ import json
 import sqlite3
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from pathlib import Path
 
 from gate.charter import keys
 from gate.core.change import canonical, digest
@@ -39,16 +39,11 @@ def verify(home: Home, progress: Callable[[int], None] = lambda done: None) -> i
         frontier = Frontier()
         rows = reader.db.execute("SELECT seq, kind, CAST(body AS BLOB), signature FROM entries ORDER BY seq")
         while stretch := rows.fetchmany(STRETCH):
-            _check_stretch(stretch, frontier, verifier, kept)
+            _check_stretch(stretch, frontier, verifier)
             for row in stretch:
                 replay.take(row)
             progress(frontier.size)
-        for size, (_, place) in kept.items():
-            if size > frontier.size:
-                raise Corrupt(
-                    f"Entry {frontier.size} and later are missing: {place} vouches for {size} entries. "
-                    "The ledger was cut, or an older copy was put back."
-                )
+        _check_kept(reader, verifier, kept, frontier.size)
         if reader.memo("frontier") != [frontier.size, frontier.pack().hex()]:
             raise Corrupt(f"The ledger's tree head does not match its {frontier.size} entries.")
         replay.compare(reader)
@@ -59,6 +54,15 @@ def verify(home: Home, progress: Callable[[int], None] = lambda done: None) -> i
         reader.close()
 
 
+def head(home: Home, reader: Reader, note: bytes) -> None:
+    """The quick check before anything is appended: the log ends at `note`, and extends every kept checkpoint."""
+    verifier = _verifier(reader)
+    (size,) = reader.db.execute("SELECT max(seq) + 1 FROM entries").fetchone()
+    _check_kept(reader, verifier, _checkpoints(home, reader, verifier), size)
+    if verifier.open(note).size != size:
+        raise Corrupt("The ledger's tree head does not match its entries. Run `gate verify`.")
+
+
 def _verifier(reader: Reader) -> Verifier:
     try:
         (body,) = reader.db.execute("SELECT body FROM entries WHERE seq = 0").fetchone()
@@ -67,31 +71,38 @@ def _verifier(reader: Reader) -> Verifier:
         raise Corrupt("Entry 0, which names the ledger's key, was edited, dropped or moved.") from None
 
 
-def _checkpoints(home: Home, reader: Reader, verifier: Verifier) -> dict[int, tuple[bytes, str]]:
+def _checkpoints(home: Home, reader: Reader, verifier: Verifier) -> dict[Path, Checkpoint]:
     try:
         latest = verifier.open(checkpoint.load(home.checkpoint))
     except OSError as error:
         raise Corrupt(f"The checkpoint {home.checkpoint} cannot be read: {error.strerror}.") from None
-    kept = {latest.size: (latest.root, str(home.checkpoint))}
+    kept = {home.checkpoint: latest}
     for root in reader.workspaces():
-        place = home.root / root / WITNESS
+        place = Path(root) / WITNESS
         try:
-            seen = verifier.open(checkpoint.load(place))
+            kept[place] = verifier.open(checkpoint.load(place))
         except (OSError, Corrupt):
             # The agent can write there. Only a copy that carries our signature is evidence of anything.
             continue
-        if seen != latest:
-            kept[seen.size] = seen.root, str(place)
     return kept
 
 
-def _check_stretch(rows: list[Row], frontier: Frontier, verifier: Verifier, kept: Mapping[int, Any]) -> None:
+def _check_kept(reader: Reader, verifier: Verifier, kept: Mapping[Path, Checkpoint], size: int) -> None:
+    for place, seen in kept.items():
+        if seen.size > size:
+            raise Corrupt(
+                f"Entry {size} and later are missing: {place} vouches for {seen.size} entries. "
+                "The ledger was cut, or an older copy was put back."
+            )
+        row = reader.db.execute("SELECT signature FROM entries WHERE seq = ?", (seen.size - 1,)).fetchone()
+        if not row or not verifier.accepts(seen, row[0]):
+            raise Corrupt(f"The first {seen.size} entries are not the ones that {place} vouches for.")
+
+
+def _check_stretch(rows: list[Row], frontier: Frontier, verifier: Verifier) -> None:
     start = frontier.copy()
-    forked = ""
     for row in rows:
         frontier.append(row[2] or b"")
-        if frontier.size in kept and kept[frontier.size][0] != frontier.root():
-            forked = f"The first {frontier.size} entries are not the ones that {kept[frontier.size][1]} vouches for."
 
     def broken(index: int) -> bool:
         tree = start.copy()
@@ -102,8 +113,6 @@ def _check_stretch(rows: list[Row], frontier: Frontier, verifier: Verifier, kept
     if not verifier.accepts(Checkpoint(frontier.size, frontier.root()), rows[-1][3]):
         index = bisect_left(range(len(rows)), True, key=broken)
         raise Corrupt(f"Entry {start.size + index} was {_fate(start.size + index, rows[index:])}.")
-    if forked:
-        raise Corrupt(f"{forked} The history was rewritten.")
 
 
 def _fate(seq: int, rows: list[Row]) -> str:
@@ -131,7 +140,7 @@ class _Replay:
         self.versions: set[int] = set()
         self.nonces: set[str] = set()
         self.texts: set[str] = set()
-        self.erased: set[str] = set()
+        self.erased: dict[str, str] = {}
 
     def take(self, row: Row) -> None:
         entry: Entry = json.loads(row[2])
@@ -145,7 +154,7 @@ class _Replay:
             self.operators[entry["name"]] = entry["key"]
         elif kind == "change":
             self.changes[entry["record"]["id"]] = digest(canonical(entry["record"])), entry["messages"]
-        self.erased.update(entry.get("erased", ()))
+        self.erased.update(entry.get("erased", {}))
         workspace, files = records.approved_by(entry)
         change = entry["record"]["id"] if kind == "change" else None
         for file in files:
@@ -165,7 +174,9 @@ class _Replay:
 
     def compare(self, reader: Reader) -> None:
         db = reader.db
-        for *columns, text in db.execute("SELECT id, workspace, state, agent, fingerprint, updated, record FROM changes"):
+        for *columns, text in db.execute(
+            "SELECT id, workspace, state, agent, fingerprint, updated, record FROM changes"
+        ):
             record = json.loads(text)
             logged, messages = self.changes.pop(columns[0], ("", ""))
             said = digest(canonical([found["message"] for found in record["findings"]]))
@@ -179,8 +190,8 @@ class _Replay:
             raise Corrupt("The index of approved versions is not what the entries say.")
         if {nonce for (nonce,) in db.execute("SELECT nonce FROM orders")} != self.nonces:
             raise Corrupt("The index of operators' orders is not what the entries say.")
-        for name, data in db.execute("SELECT digest, CAST(data AS BLOB) FROM texts"):
-            if name not in self.erased if data is None else digest(data) != name:
+        for name, data, standin in db.execute("SELECT digest, CAST(data AS BLOB), standin FROM texts"):
+            if self.erased.get(name) != standin if standin else digest(data or b"") != name:
                 raise Corrupt(f"The stored text {name} was altered.")
             self.texts.discard(name)
         if self.texts:
@@ -192,6 +203,7 @@ def _texts(entry: Entry) -> Iterator[str]:
     if entry["kind"] == "seal":
         yield from entry["files"].values()
     elif entry["kind"] in ("change", "baseline"):
-        for file in entry.get("record", entry)["files"]:
+        for file in (*entry.get("record", entry)["files"], *entry.get("attempt", {}).get("files", ())):
             yield from (side["digest"] for side in (file["before"], file["after"]) if side)
+    yield from entry.get("erased", {}).values()
     yield from (entry[field] for field in ("messages", "wrapped") if entry.get(field))

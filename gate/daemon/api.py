@@ -1,0 +1,150 @@
+"""What a client can ask for, over the socket or, with the daemon down, inside its own process."""
+
+import os
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from gate import __version__
+from gate.core.errors import BadInput, Unavailable
+from gate.core.lifecycle import State
+from gate.daemon import baseline, drift, orders, proposals, staging
+from gate.daemon.orders import Answer
+from gate.daemon.pipeline import Pipeline
+from gate.ledger import records
+from gate.ledger.records import UNKNOWN, Origin
+from gate.workspace.workspace import Workspace
+
+LEVEL = "watched"
+LEVEL_GAP = (
+    "A process that runs as your user can stop the daemon or rewrite its state, "
+    "and can read a write in the moment before it is taken back."
+)
+
+
+class Request(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Proposal(Request):
+    # The file's absolute path or, for a patch, the folder that its names are relative to.
+    path: Path
+    patch: bool = False
+    base: str | None = None
+    agent: str = Field(UNKNOWN, pattern=r"^[\w.@/ -]{1,64}$")
+    wait: float = Field(0, ge=0, le=3600)
+
+
+class SignedOrder(Request):
+    op: str
+    args: dict[str, Any]
+    log: str
+    operator: str = Field(pattern=r"^[\w.@ -]{0,64}$")
+    nonce: str
+    signature: str
+
+
+class Api:
+    """With the daemon down no critic runs, because it would run in the agent's process and environment."""
+
+    running = False
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline, self.engine = pipeline, pipeline.engine
+
+    def answer(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, int]) -> Answer:
+        try:
+            match op:
+                case "status":
+                    return self._status()
+                case "propose":
+                    return self._propose(Proposal.model_validate(args), body, peer)
+                case "guard":
+                    return self._guard(TypeAdapter(Path).validate_python(args.get("root")))
+                case "drift":
+                    return self._drift()
+                case "order" | "enrol":
+                    order: Any = SignedOrder.model_validate(args).model_dump()
+                    answer = (orders.obey if op == "order" else orders.enrol_first)(self.engine, order, body, peer)
+                    if order["op"] in ("seal", "adopt"):
+                        self.guard_all()
+                    return answer
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise BadInput(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+        raise BadInput("The daemon does not know this request. If the gate was upgraded, restart it.")
+
+    def guard_all(self) -> None:
+        """Start guarding whatever has joined."""
+        for workspace in list(self.engine.workspaces.values()):
+            if workspace.root.is_dir():
+                staging.lay_out(workspace)
+
+    def troubles(self) -> list[str]:
+        return []
+
+    def _propose(self, proposal: Proposal, body: bytes, peer: dict[str, int]) -> Answer:
+        with self.engine.lock:
+            if proposal.patch:
+                workspace, edits = proposals.from_patch(self.engine, proposal.path, body)
+            else:
+                workspace, edits = proposals.from_file(self.engine, proposal.path, body, proposal.base, time.time())
+        origin = Origin(way="propose", agent=proposal.agent)
+        origin.update(peer)  # type: ignore[typeddict-item]
+        wait = proposal.wait if self.running else None
+        return records.view(proposals.submit(self.pipeline, workspace, edits, origin, wait))
+
+    def _guard(self, root: Path) -> Answer:
+        """A folder's first baseline only adds protection, so anyone may ask for it. No other is taken here."""
+        root = root.resolve()
+        with self.engine.lock:
+            workspace = self.engine.workspace_of(root)
+            if not workspace or not workspace.enters(root.relative_to(workspace.root).as_posix()):
+                workspace = baseline.adopt(self.engine, root)
+        self.guard_all()
+        return {"root": str(workspace.root), "files": sorted(workspace.files), "running": self.running}
+
+    def _drift(self) -> Answer:
+        if not self.running:
+            raise Unavailable("The daemon is not running. Start it with `gate guard`.")
+        held, failed = drift.review(self.pipeline)
+        return {"held": [records.view(record) for record in held], "failed": failed}
+
+    def _status(self) -> Answer:
+        with self.engine.lock:
+            ledger, settings = self.engine.ledger, self.engine.charter.settings
+            agents = ledger.db.execute("SELECT DISTINCT agent FROM changes WHERE state = 'rejected'").fetchall()
+            waiting = next(ledger.changes("state = 'pending'", order="updated DESC LIMIT 1"), None)
+            troubles = [*self.troubles(), *(t for w in self.engine.workspaces.values() for t in _troubles(w))]
+            if settings.review_by and settings.review_by < datetime.now(UTC).date():
+                troubles.append(f"The charter was due for review on {settings.review_by}.")
+            return {
+                "running": self.running,
+                "pid": os.getpid() if self.running else None,
+                "version": __version__,
+                "level": LEVEL,
+                "level_gap": LEVEL_GAP,
+                "mode": settings.mode,
+                "charter": self.engine.charter.digest,
+                "critic": settings.critic.name,
+                "usage": {**self.pipeline.meter.today(), "daily_calls": settings.critic.daily_calls},
+                "operators": list(ledger.operators()),
+                "workspaces": {str(root): sorted(w.files) for root, w in self.engine.workspaces.items()},
+                "quarantined": ledger.count(State.QUARANTINED),
+                "pending": ledger.count(State.PENDING),
+                "pending_reasons": records.reasons(waiting) if waiting else [],
+                "trust": {agent: self.pipeline.stages.trust(agent) for (agent,) in agents if agent != UNKNOWN},
+                "entries": ledger.size,
+                "troubles": troubles,
+            }
+
+
+def _troubles(workspace: Workspace) -> list[str]:
+    if not workspace.root.is_dir():
+        return [f"{workspace.root} is gone. If that is for good, run `gate unguard` on it."]
+    if not workspace.files:
+        return [f"No file is guarded yet in {workspace.root}. Rule and memory files are guarded as they appear."]
+    return [f"{workspace.root / path} does not hold its approved text right now." for path in workspace.known]

@@ -1,0 +1,80 @@
+"""Asking the daemon. This module is on every command's path, so it imports little."""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from gate.core import errors
+from gate.home import Home
+
+# How long to wait for a daemon that is starting, or for another command that has the ledger open.
+LOCK_SECONDS = 60
+_LONGEST_ADDRESS = 100
+
+
+class NotRunning(errors.Unavailable):
+    pass
+
+
+@contextmanager
+def address(path: Path) -> Iterator[str]:
+    """A name for the socket that fits the kernel's limit, however deep the home lies."""
+    if len(os.fsencode(path)) <= _LONGEST_ADDRESS or sys.platform != "linux":
+        yield str(path)
+        return
+    folder = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{path.name}"
+    finally:
+        os.close(folder)
+
+
+def ask(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
+    """The running daemon's answer. Raises NotRunning if there is none, and the daemon's own errors as they were."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        try:
+            with address(home.socket) as name:
+                connection.connect(name)
+        except (FileNotFoundError, ConnectionRefusedError):
+            raise NotRunning("The daemon is not running. Start it with `gate guard`.") from None
+        # The daemon hangs up on an oversized body, and its answer says so.
+        with suppress(BrokenPipeError, ConnectionResetError):
+            connection.sendall(json.dumps({"op": op, "args": args, "size": len(body)}).encode() + b"\n" + body)
+        line = b""
+        with suppress(ConnectionResetError), connection.makefile("rb") as stream:
+            line = stream.readline()
+    if not line.endswith(b"\n"):
+        raise errors.Unavailable("The daemon stopped before it answered. `gate log` shows what was recorded.")
+    answer = json.loads(line)
+    if "error" in answer:
+        raise getattr(errors, answer["error"], errors.GateError)(answer["message"])
+    return dict(answer["ok"])
+
+
+def call(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
+    """As `ask`; but with the daemon down, the request is served here, on the same code."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(NotRunning):
+            return ask(home, op, body, **args)
+        home.require_set_up()
+        from gate.daemon import setup
+        from gate.daemon.api import Api
+        from gate.daemon.engine import Engine
+        from gate.daemon.pipeline import Pipeline
+
+        with setup.locked(home) as taken:
+            if taken:
+                engine = Engine(home)
+                try:
+                    return Api(Pipeline(engine)).answer(op, args, body, {"pid": os.getpid(), "uid": os.getuid()})
+                finally:
+                    engine.close()
+        time.sleep(0.02)
+    raise errors.Unavailable(f"Another process holds {home.lock} and does not answer on {home.socket}.")

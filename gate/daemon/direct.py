@@ -1,0 +1,197 @@
+"""Writes that go straight to a guarded file: noticed, grouped into changes, and left in place or taken back."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from gate.core.change import Edit, Zone
+from gate.core.errors import GateError
+from gate.daemon.latecomers import WRITER_SECONDS, Latecomers
+from gate.daemon.pipeline import Job, Pipeline
+from gate.daemon.workers import Agenda, Workers
+from gate.ledger.records import UNKNOWN, Origin
+from gate.workspace.reading import Seen
+from gate.workspace.watch import Watcher
+from gate.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+# A write stays in its file this long while a quick critic reads it.
+VERDICT_SECONDS = 1.0
+# Editors and git delete a file just before they write it anew, and `rm` takes many in a row. So a deletion is
+# judged once nothing has been deleted for a moment, or after the longest wait.
+QUIET_SECONDS, DELETION_SECONDS = 0.1, 0.7
+# With `.gate` gone too, the whole project is probably being removed, and restoring files would get in the way.
+REMOVAL_SECONDS = 5.0
+
+
+class DirectWrites:
+    def __init__(self, pipeline: Pipeline, watcher: Watcher) -> None:
+        self._pipeline, self._engine, self._watcher = pipeline, pipeline.engine, watcher
+        self._latecomers = Latecomers(pipeline)
+        self._paths: Agenda[tuple[Workspace, str]] = Agenda("direct", self._look)
+        self._deadlines: Agenda[Job] = Agenda("deadlines", self._overdue)
+        self._critics = Workers("critic", 2)
+        # Writes that stand in their files while they are judged.
+        self._judging: dict[tuple[Workspace, str], Job] = {}
+        # Guarded files that are missing and not judged yet, and when anything was last deleted.
+        self._missing: defaultdict[Workspace, set[str]] = defaultdict(set)
+        self._last_deletion: defaultdict[Workspace, float] = defaultdict(float)
+
+    @property
+    def idle(self) -> bool:
+        return self._paths.idle and not self._judging
+
+    def mark(self, workspace: Workspace, paths: Iterable[str]) -> None:
+        """Have these paths compared with their approved versions. Any thread may call this."""
+        for path in paths:
+            self._paths.put((workspace, path))
+
+    def note_deletion(self, workspace: Workspace) -> None:
+        self._last_deletion[workspace] = time.monotonic()
+
+    def _look(self, due: dict[tuple[Workspace, str], float]) -> None:
+        by_workspace: defaultdict[Workspace, dict[str, float]] = defaultdict(dict)
+        for (workspace, path), since in due.items():
+            by_workspace[workspace][path] = since
+        for workspace, paths in by_workspace.items():
+            with self._engine.lock:
+                if self._engine.workspaces.get(workspace.root) is not workspace or not workspace.root.is_dir():
+                    continue
+                try:
+                    self._look_in(workspace, paths)
+                except (GateError, OSError) as error:
+                    log.error(
+                        "A write in %s cannot be reviewed now; the next scan tries again: %s", workspace.root, error
+                    )
+
+    def _look_in(self, workspace: Workspace, due: dict[str, float]) -> None:
+        now = time.monotonic()
+        for path, since in list(due.items()):
+            due |= {name: since for name in workspace.aliases(path) if name not in due}
+        due |= {path: now for path in self._missing.pop(workspace, ()) if path not in due}
+        changed: dict[str, Seen] = {}
+        for path, since in due.items():
+            if seen := self._difference(workspace, path):
+                if seen.busy and now - since < WRITER_SECONDS:
+                    # Its closing is an event too, but one that comes a moment before the kernel counts it.
+                    self._paths.put((workspace, path), min(0.05, 0.001 + (now - since) / 2), since)
+                else:
+                    changed[path] = seen
+        deleted = {path for path, seen in changed.items() if seen.version is None}
+        if deleted and (wait := self._wait_for_deletions(workspace, min(due[path] for path in deleted))):
+            self._missing[workspace] = deleted
+            for path in _with_successors(workspace, deleted, changed):
+                self._paths.put((workspace, path), wait, due[path])
+                del changed[path]
+        for group in _groups(workspace, changed):
+            self._submit(workspace, {path: changed[path] for path in sorted(group)})
+
+    def _difference(self, workspace: Workspace, path: str) -> Seen | None:
+        """What stands at a path, if that is news."""
+        if (workspace, path) in self._judging or not (workspace.zone(path) or workspace.link_zone(path)):
+            return None
+        seen = workspace.read(path)
+        if not workspace.differs(path, seen.version):
+            workspace.known.pop(path, None)
+            if path in workspace.files:
+                workspace.saw(path, seen.inode)
+                self._watcher.watch(workspace.root, path)
+            return None
+        if seen.version == workspace.standing(path):
+            # It is on record, and putting the approved version in its place has failed so far.
+            self._engine.restore(workspace, [path])
+            return None
+        return seen
+
+    def _wait_for_deletions(self, workspace: Workspace, since: float) -> float:
+        longest = DELETION_SECONDS if (workspace.root / ".gate" / ".gitignore").exists() else REMOVAL_SECONDS
+        now = time.monotonic()
+        until = max(since, self._last_deletion[workspace]) + QUIET_SECONDS
+        if any(judged is workspace for judged, _ in self._judging):
+            until = now + QUIET_SECONDS  # The deleted text may be moving into a file that is being judged.
+        return max(0, min(until, since + longest) - now)
+
+    def _submit(self, workspace: Workspace, seen: dict[str, Seen]) -> None:
+        pipeline = self._pipeline
+        live = {path: found.version for path, found in seen.items()}
+        edits = tuple(
+            Edit(path, workspace.zone(path) or workspace.link_zone(path) or Zone.RULES, workspace.files.get(path), new)
+            for path, new in live.items()
+        )
+        if not pipeline.observing:
+            edits = workspace.unstale(edits, max(found.changed for found in seen.values()))
+        job = Job(workspace, edits, Origin(way="direct", agent=UNKNOWN), live)
+        self._latecomers.expect(job, seen)
+        workspace.known.update(live)
+        try:
+            if pipeline.screen(job):
+                return
+            assert job.case is not None
+            if not pipeline.observing and not pipeline.reviewer.is_quick(job.case):
+                pipeline.postpone(job)
+                return
+        except BaseException:
+            _forget(job)
+            raise
+        self._judging |= {(workspace, path): job for path in live}
+        self._critics.submit(lambda: self._judge(job, list(live)))
+        if not pipeline.observing:
+            self._deadlines.put(job, VERDICT_SECONDS)
+
+    def _judge(self, job: Job, paths: list[str]) -> None:
+        try:
+            self._pipeline.finish(job)
+        finally:
+            with self._engine.lock:
+                if job.record:
+                    self._pipeline.reviewing.discard(job.record["id"])
+                else:
+                    _forget(job)
+                self._release(job, paths)
+
+    def _overdue(self, jobs: dict[Job, float]) -> None:
+        with self._engine.lock:
+            for job in jobs:
+                paths = [path for (_, path), judged in self._judging.items() if judged is job]
+                if paths and not job.record:
+                    self._pipeline.postpone(job)
+                    assert job.record is not None
+                    self._pipeline.reviewing.add(job.record["id"])
+                    self._release(job, paths)
+
+    def _release(self, job: Job, paths: list[str]) -> None:
+        for path in paths:
+            if self._judging.get((job.workspace, path)) is job:
+                del self._judging[job.workspace, path]
+        # Without a record the ledger has failed, and looking again at once would only spin.
+        self.mark(job.workspace, paths if job.record else ())
+
+
+def _forget(job: Job) -> None:
+    """A write that could not be put on record must count as news next time."""
+    for path, version in job.live.items():
+        if not job.record and job.workspace.known.get(path, job) is version:
+            del job.workspace.known[path]
+
+
+def _with_successors(workspace: Workspace, deleted: set[str], changed: dict[str, Seen]) -> set[str]:
+    """Deleted files, their other names, and the new files that carry on their text: a rename is one change."""
+    group = {name for path in deleted for name in workspace.aliases(path) if name in changed}
+    lines = {line for path in deleted for line in workspace.files[path].lines if line.strip()}
+    new = ((path, seen.version) for path, seen in changed.items() if seen.version and path not in workspace.files)
+    return group | {path for path, version in new if not lines.isdisjoint(version.lines)}
+
+
+def _groups(workspace: Workspace, changed: dict[str, Seen]) -> Iterator[set[str]]:
+    """Unrelated files are separate changes, so that one bad write holds no other."""
+    deleted = {path for path, seen in changed.items() if seen.version is None}
+    last = _with_successors(workspace, deleted, changed) if deleted else set()
+    left = changed.keys() - last
+    while left:
+        group = workspace.aliases(min(left)) & left
+        left -= group
+        yield group
+    if last:
+        yield last

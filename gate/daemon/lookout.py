@@ -1,0 +1,135 @@
+"""Where to look: routes file events, walks new folders, and scans for what events have missed."""
+
+import logging
+import os
+from pathlib import Path
+from posixpath import basename, dirname
+
+from gate.charter.load import PROMPTS
+from gate.core.change import digest
+from gate.core.lifecycle import State
+from gate.daemon import sealing, staging
+from gate.daemon.direct import DirectWrites
+from gate.daemon.pipeline import Pipeline
+from gate.daemon.staging import STAGING, Staging
+from gate.daemon.workers import Agenda
+from gate.ledger.records import Record
+from gate.workspace import watch
+from gate.workspace.watch import Sign
+from gate.workspace.workspace import Workspace
+from gate.workspace.writer import TEMPORARY
+
+log = logging.getLogger(__name__)
+
+
+class Lookout:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._engine = pipeline.engine
+        self.watcher = watch.create(self._on_event)
+        self.direct = DirectWrites(pipeline, self.watcher)
+        self._staging = Staging(pipeline)
+        self._folders: Agenda[tuple[Workspace, str]] = Agenda("folders", self._walk_due)
+        self._charter: Agenda[None] = Agenda("charter", self._check_charter)
+        # The inode of each root when it was last walked: a folder that was made anew has no watches.
+        self._roots: dict[Workspace, int] = {}
+        self.troubles: dict[Path, str] = {}
+        self._engine.listeners.append(self._on_change)
+
+    def scan(self, *, walk: bool = False) -> None:
+        """Reread every guarded file. With `walk`, and for a new workspace, also search for files and folders."""
+        self._charter.put(None)
+        for workspace in list(self._engine.workspaces.values()):
+            try:
+                inode = workspace.root.stat().st_ino
+                staging.lay_out(workspace)
+            except OSError as error:
+                self._roots.pop(workspace, None)
+                if not workspace.root.is_dir():
+                    continue
+                self.troubles[workspace.root] = f"{workspace.root}/.gate cannot be written: {error.strerror}."
+                inode = 0
+            if walk or self._roots.get(workspace) != inode:
+                self._walk(workspace, "", tidy=workspace not in self._roots)
+                self._roots[workspace] = inode
+            else:
+                self._walk(workspace, ".gate")
+                self.direct.mark(workspace, workspace.named())
+
+    def _on_event(self, root: Path, path: str, sign: Sign) -> None:
+        workspace = self._engine.workspaces.get(root)
+        if workspace is None:
+            if root == self._engine.home.charter:
+                self._charter.put(None, 0.02)
+            return
+        if sign is Sign.FOLDER:
+            self._folders.put((workspace, path))
+        if path.startswith(".gate/"):
+            if path.startswith(STAGING + "/") and sign in (Sign.APPEARED, Sign.WRITTEN):
+                self._staging.mark(workspace, path)
+            return
+        if sign in (Sign.GONE, Sign.FOLDER) and not TEMPORARY.fullmatch(basename(path)):
+            self.direct.note_deletion(workspace)
+        if workspace.zone(path) or (sign is Sign.APPEARED and workspace.link_zone(path)):
+            self.direct.mark(workspace, [path])
+
+    def _on_change(self, record: Record) -> None:
+        """What has been applied may have a new inode to watch, or be a link to a folder to walk."""
+        if record["state"] == State.APPLIED and (workspace := self._engine.workspaces.get(Path(record["workspace"]))):
+            for file in record["files"]:
+                self.direct.mark(workspace, [file["path"]])
+                if any("link" in side for side in (file["before"], file["after"]) if side):
+                    self._folders.put((workspace, file["path"]))
+
+    def _walk_due(self, due: dict[tuple[Workspace, str], float]) -> None:
+        for workspace, folder in due:
+            if not any((workspace, outer) in due for outer in ("", dirname(folder)) if outer != folder):
+                self._walk(workspace, folder)
+
+    def _walk(self, workspace: Workspace, start: str, *, tidy: bool = False) -> None:
+        def enter(folder: str) -> bool:
+            wanted = folder in (".gate", STAGING) or folder.startswith(STAGING + "/") or workspace.enters(folder)
+            if wanted:
+                self._watch(workspace.root, folder)
+            return wanted
+
+        below = start and start + "/"
+        if not os.path.islink(workspace.root / start) or start in workspace.files:
+            for path, is_link in workspace.tree.walk(start, enter):
+                if path.startswith(STAGING + "/"):
+                    self._staging.mark(workspace, path)
+                elif workspace.zone(path) or (is_link and workspace.link_zone(path)):
+                    self.direct.mark(workspace, [path])
+                elif tidy and TEMPORARY.fullmatch(basename(path)):
+                    self._tidy(workspace, path)
+        self.direct.mark(workspace, (path for path in workspace.named() if path.startswith(below)))
+
+    def _watch(self, root: Path, folder: str) -> None:
+        try:
+            self.watcher.watch(root, folder)
+        except OSError as error:
+            self.troubles[root] = (
+                f"Not every folder of {root} is watched ({error.strerror}), so a write may wait for the next scan. "
+                "Raise fs.inotify.max_user_watches, or add large folders to `ignore`."
+            )
+
+    def _tidy(self, workspace: Workspace, path: str) -> None:
+        """A crash left one of our temporary files. It is kept unless the ledger has its text."""
+        with self._engine.lock:
+            left = workspace.read(path).version
+            if left is None:
+                return
+            folder = workspace.tree.open_folder(dirname(path))
+            try:
+                if not left.fault and self._engine.ledger.has_text(digest(left.data)):
+                    os.unlink(basename(path), dir_fd=folder)
+                else:
+                    workspace.tree.keep(folder, basename(path), path)
+            finally:
+                os.close(folder)
+
+    def _check_charter(self, due: dict[None, float]) -> None:
+        with self._engine.lock:
+            if not sealing.restore(self._engine, due[None]):
+                self._charter.put(None, 0.02, due[None])
+        for folder in ("", PROMPTS):
+            self._watch(self._engine.home.charter, folder)

@@ -1,0 +1,154 @@
+"""The running daemon: watching, the socket and the scheduled jobs, from start to stop."""
+
+import logging
+import os
+import resource
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from gate import critics
+from gate.core import display
+from gate.core.change import Change, Edit, Version, Zone
+from gate.core.lifecycle import State
+from gate.daemon import drift
+from gate.daemon.api import Api
+from gate.daemon.backlog import Backlog
+from gate.daemon.lookout import Lookout
+from gate.daemon.pipeline import Pipeline
+from gate.daemon.server import Server
+from gate.daemon.workers import Workers
+from gate.ledger import records
+from gate.ledger.records import Record
+from gate.ledger.verify import WITNESS
+
+log = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 5
+DRIFT_CHECK_SECONDS = 600
+# The search for new files walks every folder, so it runs once for this many content scans.
+SCANS_PER_WALK = 20
+# How long start-up waits for verdicts on what changed while the daemon was down, before it serves.
+CATCH_UP_SECONDS = 3
+
+
+class Daemon(Api):
+    running = True
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        super().__init__(pipeline)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+        self.engine.listeners.append(_announce)
+        self._backlog = Backlog(self.pipeline)
+        self._lookout = Lookout(self.pipeline)
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
+        self._slow_jobs = Workers("slow", 1)
+        self._witnessed = b""
+
+    def guard_all(self) -> None:
+        self._warm_up()
+        self._lookout.scan(walk=True)
+        limits = self.engine.charter.settings.limits
+        jobs: dict[str, tuple[Callable[[], object], float]] = {
+            "scan": (self._scan, limits.scan_seconds),
+            "walk": (lambda: self._lookout.scan(walk=True), limits.scan_seconds * SCANS_PER_WALK),
+            "retry": (self._backlog.dispatch, limits.retry_seconds),
+            "checkpoint": (self._checkpoint, CHECKPOINT_SECONDS),
+            "drift": (
+                lambda: self._slow_jobs.submit(lambda: drift.review_if_due(self.pipeline)),
+                min(DRIFT_CHECK_SECONDS, limits.drift_hours * 3600),
+            ),
+        }
+        for name, (job, seconds) in jobs.items():
+            self._scheduler.add_job(job, "interval", seconds=seconds, id=name, name=name, replace_existing=True)
+
+    def troubles(self) -> list[str]:
+        return list(self._lookout.troubles.values())
+
+    def _warm_up(self) -> None:
+        """Load the model now, so that the first write does not wait for it."""
+        charter = self.engine.charter
+        if charter.settings.critic.name in critics.QUICK:
+            note = Edit("MEMORY.md", Zone.MEMORY, None, Version(b"- The gate is running.\n"))
+            try:
+                self.pipeline.reviewer.ask(charter.settings.critic.name, charter, Change((note,)))
+            except Exception:
+                log.exception("The critic cannot be loaded. Changes that need it will stay pending.")
+        else:
+            self._slow_jobs.submit(lambda: self.pipeline.reviewer.critic(charter.settings.critic.name))
+
+    def _scan(self) -> None:
+        self._lookout.scan()
+        if not self.engine.home.socket.exists():
+            self._listen()
+
+    def _listen(self) -> None:
+        self.engine.home.make()
+        server = Server(self.engine.home.socket, self)
+        threading.Thread(target=server.serve_forever, args=(None,), name="socket", daemon=True).start()
+
+    def _checkpoint(self) -> None:
+        """Sync the latest checkpoint, and leave a copy in each workspace."""
+        _notify_systemd("WATCHDOG=1")
+        with self.engine.lock:
+            self.engine.save_intents()
+            note = self.engine.ledger.note
+            if note == self._witnessed:
+                return
+            self.engine.ledger.publish(sync=True)
+        for workspace in list(self.engine.workspaces.values()):
+            if (workspace.root / WITNESS).parent.is_dir():
+                with suppress(OSError):
+                    workspace.tree.put(WITNESS, note)
+        self._witnessed = note
+
+    def serve(self, ready: Callable[[], None]) -> None:
+        """Guard until SIGTERM or SIGINT. Call on the main thread, with the home's lock held."""
+        # A signal may reach any thread. Only this way is the main one sure to wake.
+        signals, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)
+        self.engine.notice("start", pid=os.getpid())
+        self._scheduler.start()
+        self.guard_all()
+        self._backlog.dispatch()
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while not self._lookout.direct.idle and time.monotonic() < deadline:
+            time.sleep(0.005)
+        self._listen()
+        _notify_systemd("READY=1")
+        ready()
+        os.read(signals, 1)
+        self._scheduler.shutdown(wait=False)
+        self._lookout.watcher.close()
+        # The lock is never given back: threads that are still waiting for a critic must find nothing more to do.
+        self.engine.lock.acquire()
+        self.engine.home.socket.unlink(missing_ok=True)
+        self.engine.notice("stop")
+        self._checkpoint()
+        self.engine.close()
+
+
+def _announce(record: Record) -> None:
+    level = logging.INFO if record["state"] in (State.APPLIED, State.PENDING) else logging.WARNING
+    if log.isEnabledFor(level):
+        line = "  ".join(
+            [record["id"], record["state"], ", ".join(records.paths(record)[:5]), *records.reasons(record)[:3]]
+        )
+        log.log(level, "%s", display.one_line(line))
+
+
+def _notify_systemd(message: str) -> None:
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as connection:
+            connection.sendto(message.encode(), "\0" + address[1:] if address.startswith("@") else address)

@@ -1,0 +1,113 @@
+"""The staging folder: a file or patch dropped into `.gate/staging/` is a proposal, answered in `.gate/results/`."""
+
+import json
+import logging
+import os
+import re
+import time
+from contextlib import closing
+from pathlib import Path
+from posixpath import basename, dirname
+
+from gate.core import display
+from gate.core.errors import BadInput, GateError
+from gate.daemon import proposals
+from gate.daemon.pipeline import Pipeline
+from gate.daemon.workers import Agenda
+from gate.ledger import records
+from gate.ledger.records import UNKNOWN, Origin, Record
+from gate.workspace.reading import Seen
+from gate.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
+
+STAGING, RESULTS = ".gate/staging", ".gate/results"
+# A script may build a file in several writes, so it must have been closed and still for this long.
+STILL_SECONDS = 0.15
+# Names under which a file is being written, to be renamed when it is whole.
+_UNFINISHED = re.compile(
+    r"(~|\.(tmp|temp|part|partial|sw[a-p]))\Z|\.tmp\.[0-9a-f.]+\Z|(^|/)\.(tmp|gate-|DS_Store)[^/]*\Z"
+)
+
+
+def lay_out(workspace: Workspace) -> None:
+    """Create what is missing of `.gate/`, which ignores itself in git."""
+    for folder in (STAGING, RESULTS):
+        os.close(workspace.tree.open_folder(folder, make=True, force=True))
+    if (ignore := workspace.tree.read(".gate/.gitignore", 16).version) is None or ignore.data != b"*\n":
+        workspace.tree.put(".gate/.gitignore", b"*\n")
+
+
+class Staging:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._engine = pipeline, pipeline.engine
+        self._agenda: Agenda[tuple[Workspace, str]] = Agenda("staging", self._look)
+        self._engine.listeners.append(self._answer_again)
+
+    def mark(self, workspace: Workspace, path: str) -> None:
+        if not _UNFINISHED.search(path):
+            self._agenda.put((workspace, path), STILL_SECONDS)
+
+    def _look(self, due: dict[tuple[Workspace, str], float]) -> None:
+        for workspace, path in due:
+            try:
+                seen = self._read(workspace, path)
+                if seen.busy or 0 <= time.time() - seen.changed < STILL_SECONDS:
+                    self.mark(workspace, path)
+                elif seen.version and not os.path.isdir(workspace.root / path):
+                    self._take(workspace, path, seen)
+            except (GateError, OSError) as error:
+                log.error("%s stays staged, and the next scan tries again: %s", path, error)
+
+    def _read(self, workspace: Workspace, path: str) -> Seen:
+        return workspace.tree.read(path, 2 * workspace.charter.settings.limits.file_bytes)
+
+    def _take(self, workspace: Workspace, path: str, seen: Seen) -> None:
+        name = path.removeprefix(STAGING + "/")
+        try:
+            record = self._propose(workspace, name, seen)
+        except BadInput as error:
+            folder = workspace.tree.open_folder(dirname(path))
+            try:
+                kept = workspace.tree.keep(folder, basename(path), name)
+            finally:
+                os.close(folder)
+            _answer(workspace, name, {"state": "error", "error": display.safe(str(error)), "kept": kept})
+            return
+        with self._engine.lock:
+            _answer(workspace, name, records.view(self._engine.ledger.change(record["id"])))
+        # If it was written again meanwhile, that is a new proposal, and its event is on the way.
+        again = self._read(workspace, path)
+        if again.version == seen.version and not again.busy:
+            with closing(workspace.tree.replacement(path, None)) as step:
+                if step.commit():
+                    os.unlink(step.spare, dir_fd=step.folder)
+
+    def _propose(self, workspace: Workspace, name: str, seen: Seen) -> Record:
+        assert seen.version is not None
+        if seen.version.link is not None or seen.version.fault:
+            raise BadInput(f"{name} is {seen.version.fault or 'a link'}. Stage a regular text file.")
+        with self._engine.lock:
+            if name.lower().endswith((".patch", ".diff")):
+                target, edits = proposals.from_patch(self._engine, workspace.root, seen.version.data)
+            else:
+                path = workspace.root / name
+                target, edits = proposals.from_file(self._engine, path, seen.version.data, None, seen.changed)
+        if target is not workspace:
+            raise BadInput(f"{name} leaves this workspace.")
+        return proposals.submit(self._pipeline, workspace, edits, Origin(way="staging", agent=UNKNOWN, staged=name), 0)
+
+    def _answer_again(self, record: Record) -> None:
+        """Keep an answer true when its change moves on."""
+        name, workspace = record["origin"].get("staged"), self._engine.workspaces.get(Path(record["workspace"]))
+        if name and workspace:
+            try:
+                earlier = workspace.tree.read(f"{RESULTS}/{name}.json", 1 << 24).version
+                if earlier and record["id"].encode() in earlier.data:
+                    _answer(workspace, name, records.view(record))
+            except OSError as error:
+                log.error("The answer for %s cannot be written: %s", name, error)
+
+
+def _answer(workspace: Workspace, name: str, answer: object) -> None:
+    workspace.tree.put(f"{RESULTS}/{name}.json", json.dumps(answer).encode() + b"\n")

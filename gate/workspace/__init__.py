@@ -1,0 +1,1 @@
+"""Real files: finding them, watching them, and the one writer that replaces them."""

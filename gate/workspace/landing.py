@@ -1,0 +1,142 @@
+"""Making files hold given versions, with their links intact, and catching what stood there."""
+
+import os
+import stat
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from posixpath import dirname
+
+from gate.core.change import Version
+from gate.workspace.reading import Seen, read_at, read_open
+from gate.workspace.tree import Tree
+from gate.workspace.workspace import Workspace
+from gate.workspace.writer import Replacement
+
+
+@dataclass(eq=False)
+class Displaced:
+    """A file that was replaced. Programs that still have it open go on writing to it, so it is read until they stop."""
+
+    workspace: Workspace
+    path: str
+    # What the gate had already taken in from it.
+    known: Version | None
+    # The link at `path` through which it was reached, if any.
+    link: str | None
+    descriptor: int | None
+    seen: Seen
+    # Where it waits, under a name, while it holds text that is not on record.
+    kept: str | None = None
+
+    def reread(self) -> Seen:
+        if self.descriptor is not None:
+            self.seen = read_open(self.descriptor, self.workspace.charter.settings.limits.file_bytes)
+        return replace(self.seen, version=self.seen.version and replace(self.seen.version, link=self.link))
+
+    def close(self, *, recorded: bool) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        if self.kept and recorded:
+            (self.workspace.root / self.kept).unlink(missing_ok=True)
+
+
+class Landing:
+    """Prepared on creation, which is where space or permission runs out. `commit` only renames."""
+
+    def __init__(self, workspace: Workspace, versions: Mapping[str, Version | None]) -> None:
+        self.workspace = workspace
+        self.versions = {path: new for path, new in versions.items() if new != workspace.standing(path)}
+        self.displaced: list[Displaced] = []
+        self._steps: list[tuple[str, str | None, Replacement]] = []
+        self._targets: set[tuple[int, str]] = set()
+
+    def prepare(self, *, force: bool = False) -> None:
+        """`force` is for taking a write back: it clears whatever the writer put in the way."""
+        for path, version in self.versions.items():
+            tree, standing = self.workspace.tree, self.workspace.standing(path)
+            if version is None:
+                if self.workspace.read(path).version is not None:
+                    self._add(path, None, tree.replacement(path, None, force=force))
+            elif version.link is None:
+                self._add(path, None, tree.replacement(path, version, force=force))
+            else:
+                if standing is None or standing.link != version.link:
+                    self._add(path, None, tree.replacement(path, version, force=force))
+                self._through_link(path, version, force)
+
+    def _through_link(self, path: str, version: Version, force: bool) -> None:
+        workspace = self.workspace
+        target = (workspace.root / dirname(path)).resolve() / (version.link or "")
+        target = target.parent.resolve() / target.name
+        if target.is_relative_to(workspace.root):
+            # Inside, follow no further link: the agent could have planted it to aim our write elsewhere.
+            tree, name = workspace.tree, target.relative_to(workspace.root).as_posix()
+            if name in workspace.files or name in self.versions:
+                return
+        else:
+            tree, name = Tree(Path("/")), target.resolve().as_posix()[1:]
+        if target.is_dir():
+            return
+        content = replace(version, link=None)
+        there = tree.read(name, workspace.charter.settings.limits.file_bytes).version
+        if there != content and (there or content.data):
+            self._add(path, version.link, tree.replacement(name, content, force=force and tree is workspace.tree))
+
+    def _add(self, path: str, link: str | None, step: Replacement) -> None:
+        target = os.fstat(step.folder).st_ino, step.name
+        if target in self._targets:
+            step.close()
+        else:
+            self._targets.add(target)
+            self._steps.append((path, link, step))
+
+    def commit(self) -> None:
+        for path, link, step in self._steps:
+            if self._is_hard_linked(path, step):
+                seen = read_at(step.folder, step.name, self.workspace.charter.settings.limits.file_bytes)
+                if not seen.busy:
+                    step.overwrite()
+                    self.displaced.append(Displaced(self.workspace, path, self._known(path), link, None, seen))
+                    continue
+            if step.commit():
+                self._catch(path, link, step)
+        for path, version in self.versions.items():
+            self.workspace.known.pop(path, None)
+            if version:
+                self.workspace.saw(path, self.workspace.read(path).inode)
+
+    def _known(self, path: str) -> Version | None:
+        return self.workspace.known.get(path)
+
+    def _is_hard_linked(self, path: str, step: Replacement) -> bool:
+        """Only the inode that held approved text counts. A file that the agent linked in is not ours to overwrite."""
+        try:
+            status = os.stat(step.name, dir_fd=step.folder, follow_symlinks=False)
+        except FileNotFoundError:
+            return False
+        ours = (status.st_dev, status.st_ino) == self.workspace.inode(path)
+        regular = step.version is not None and step.version.link is None
+        return regular and ours and status.st_nlink > 1 and bool(status.st_mode & stat.S_IWUSR)
+
+    def _catch(self, path: str, link: str | None, step: Replacement) -> None:
+        workspace = self.workspace
+        seen = read_at(step.folder, step.spare, workspace.charter.settings.limits.file_bytes)
+        if seen.version is None:
+            return
+        if seen.version.link is not None:
+            os.unlink(step.spare, dir_fd=step.folder)
+        elif seen.version.fault:
+            workspace.tree.keep(step.folder, step.spare, path)
+        else:
+            descriptor = os.open(step.spare, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=step.folder)
+            displaced = Displaced(workspace, path, self._known(path), link, descriptor, seen)
+            self.displaced.append(displaced)
+            if seen.busy or displaced.known is None or seen.version.data != displaced.known.data:
+                displaced.kept = workspace.tree.keep(step.folder, step.spare, path)
+            else:
+                os.unlink(step.spare, dir_fd=step.folder)
+
+    def close(self) -> None:
+        for _, _, step in self._steps:
+            step.close()

@@ -1,0 +1,175 @@
+"""One guarded folder: which paths are guarded, what is approved at each, and what is known to stand there."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from posixpath import basename
+
+from gate.charter.model import Charter
+from gate.core import merge, stale
+from gate.core.change import Edit, Version, Zone
+from gate.rules.references import references
+from gate.workspace.reading import FOLDER, Seen
+from gate.workspace.tree import Tree
+
+RECENT_SECONDS = 300
+RECENT_EDITS = 64
+RECENT_BYTES = 8 << 20
+# A link to a folder is guarded if files with names like these would be guarded below it.
+_PROBES = ("x.md", "x/x.md", "settings.json", "config.toml", "hooks.json", "copilot-instructions.md")
+
+
+class Workspace:
+    def __init__(self, root: Path, charter: Charter) -> None:
+        self.root = root
+        self.charter = charter
+        self.files: dict[str, Version] = {}
+        self.tree = Tree(root, self.files)
+        # What a path is known to hold, where that is not its approved version: a write under review, or one
+        # that is on record and has yet to be taken back.
+        self.known: dict[str, Version | None] = {}
+        # Folders below this one that are workspaces of their own.
+        self.nested: tuple[str, ...] = ()
+        self.recent: deque[tuple[float, Edit]] = deque(maxlen=RECENT_EDITS)
+        self._zones: dict[str, Zone] = {}
+        self._inodes: dict[str, tuple[int, int]] = {}
+        self._names: dict[tuple[int, int], set[str]] = {}
+
+    def exclude(self, folders: Iterable[Path]) -> None:
+        """Leave out those of these folders that lie below this one."""
+        inner = (folder for folder in folders if folder != self.root and folder.is_relative_to(self.root))
+        self.nested = tuple(f"{folder.relative_to(self.root).as_posix()}/" for folder in inner)
+
+    def zone(self, path: str) -> Zone | None:
+        """A path's zone: by the charter's patterns, or because an approved file imports or runs it."""
+        if path.startswith(self.nested):
+            return None
+        return self.charter.zone(path) or self._zones.get(path)
+
+    def link_zone(self, path: str) -> Zone | None:
+        """The zone of a link to a folder, through which unreviewed files could be loaded."""
+        if not (os.path.islink(self.root / path) and os.path.isdir(self.root / path)):
+            return None
+        probes = (*_PROBES, "skills/x/x.md") if basename(path) == ".agents" else _PROBES
+        return next(filter(None, (self.zone(f"{path}/{probe}") for probe in probes)), None)
+
+    def enters(self, folder: str) -> bool:
+        return not ((folder + "/").startswith(self.nested) or self.charter.ignores(folder + "/"))
+
+    def named(self) -> list[str]:
+        """Every path that is or was approved, or that an approved file names, whether it exists or not."""
+        return list(self._zones)
+
+    def read(self, path: str) -> Seen:
+        return self.tree.read(path, self.charter.settings.limits.file_bytes)
+
+    def differs(self, path: str, version: Version | None) -> bool:
+        """Whether this is not what is approved at a path. A folder may stand wherever no file is approved."""
+        return version != self.files.get(path) and (path in self.files or not version or version.fault != FOLDER)
+
+    def standing(self, path: str) -> Version | None:
+        """What the path holds, as far as the gate knows."""
+        return self.known.get(path, self.files.get(path))
+
+    def approve(self, path: str, zone: Zone, version: Version | None) -> None:
+        """Note a path's new approved version. The file itself is not touched."""
+        if version is None:
+            self.files.pop(path, None)
+            self.saw(path, None)
+            return
+        self.files[path], self._zones[path] = version, zone
+        for other, other_zone in references(path, zone, version):
+            self._zones.setdefault(other, other_zone)
+
+    def release(self, path: str) -> None:
+        """Stop guarding a path, unless a pattern still covers it."""
+        self._zones.pop(path, None)
+        self.known.pop(path, None)
+
+    def covered(self) -> set[str]:
+        """The approved files that today's charter guards, by a pattern or through one that it guards."""
+        paths = [path for path in self.files if self.charter.zone(path) or self.link_zone(path)]
+        for path in paths:
+            named = references(path, self._zones[path], self.files[path])
+            paths += [other for other, _ in named if other in self.files and other not in paths]
+        return {path for path in paths if not path.startswith(self.nested)}
+
+    def landed(self, when: float, edits: Iterable[Edit]) -> None:
+        self.recent.extend((when, edit) for edit in edits if edit.before != edit.after)
+        size = sum(len(edit.new.data) for _, edit in self.recent)
+        while size > RECENT_BYTES:
+            size -= len(self.recent.popleft()[1].new.data)
+
+    def since(self, when: float) -> tuple[Edit, ...]:
+        return tuple(edit for landed, edit in self.recent if landed >= when)
+
+    def saw(self, path: str, inode: tuple[int, int] | None) -> None:
+        """Note which inode holds a path's approved content, to know its other names."""
+        if old := self._inodes.pop(path, None):
+            self._names[old].discard(path)
+            if not self._names[old]:
+                del self._names[old]
+        if inode:
+            self._inodes[path] = inode
+            self._names.setdefault(inode, set()).add(path)
+
+    def inode(self, path: str) -> tuple[int, int] | None:
+        return self._inodes.get(path)
+
+    def aliases(self, path: str) -> set[str]:
+        """Every guarded name of the file at `path`, itself included."""
+        return {path, *self._names.get(self._inodes.get(path, (0, 0)), ())}
+
+    def unstale(self, edits: Iterable[Edit], written: float) -> tuple[Edit, ...]:
+        """Whole-file writes with no stated base, each against the version that it was most likely made from."""
+        moments_ago = self.since(written - stale.MOMENTS_SECONDS)
+        return tuple(stale.with_true_base(edit, moments_ago) for edit in edits)
+
+    def rebased(self, edits: Iterable[Edit], *, force: bool = False) -> tuple[Edit, ...]:
+        """The edits as they would apply now. Raises Conflict."""
+        return tuple(merge.rebase(edit, self.files.get(edit.path), force=force) for edit in edits)
+
+    def with_aliases(self, edits: Sequence[Edit]) -> tuple[Edit, ...]:
+        """A proposal names one path, and changes the file under all its names."""
+        complete = {edit.path: edit for edit in edits}
+        for edit in edits:
+            for name in self.aliases(edit.path) - complete.keys():
+                now = self.files[name]
+                after: Version | None
+                if edit.after is not None:
+                    after = replace(edit.after, link=now.link)
+                elif edit.old.link is None and (self.root / name).resolve() == (self.root / edit.path).resolve():
+                    after = None if now.link is None else Version(b"", link=now.link)
+                else:
+                    continue
+                complete[name] = Edit(name, self._zones[name], now.holding(edit.old.data), after)
+        return tuple(complete.values())
+
+    def with_pulled(self, edits: Sequence[Edit]) -> tuple[Edit, ...]:
+        """The edits, and the text of every unguarded file that they import or run."""
+        complete = [edit for edit in edits if not edit.pulled]
+        paths = {edit.path for edit in complete}
+        for edit in complete:
+            for path, zone in references(edit.path, edit.zone, edit.new):
+                if path in paths or self.zone(path) or path.startswith(self.nested):
+                    continue
+                paths.add(path)
+                version = self.read(path).version
+                if version and version.fault != FOLDER:
+                    complete.append(Edit(path, zone, None, version, pulled=True))
+        return tuple(complete)
+
+    def survey(self) -> list[Edit]:
+        """Every guardable file as it stands, for a baseline."""
+        scratch = Workspace(self.root, self.charter)
+        scratch.nested = self.nested
+        edits = []
+        for path, is_link in scratch.tree.walk("", scratch.enters):
+            zone = scratch.zone(path) or (scratch.link_zone(path) if is_link else None)
+            if zone and (version := scratch.read(path).version):
+                # Known at once, so that the walk goes on through a link to a folder.
+                scratch.files[path] = version
+                edits.append(Edit(path, zone, None, version))
+        return list(scratch.with_pulled(edits))

@@ -1,0 +1,102 @@
+"""The one place that replaces a file. Whatever it displaces is handed back, so that no racing write is lost."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import re
+import stat
+import sys
+
+from gate.core.change import Version
+
+TEMPORARY = re.compile(r"\.gate-[0-9a-f]{16}")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+# Both calls take the same arguments, and 2 means "exchange" to both.
+_rename_with_flags = getattr(_libc, "renameatx_np" if sys.platform == "darwin" else "renameat2", None)
+_EXCHANGE = 2
+
+
+def temporary_name() -> str:
+    return f".gate-{os.urandom(8).hex()}"
+
+
+class Replacement:
+    """A new version, complete and synced beside its target. `None` stands for deleting the target.
+
+    Whatever can run out of space happens on creation, so a caller can log its intent before `commit`.
+    It owns the descriptor `folder`.
+    """
+
+    def __init__(self, folder: int, name: str, version: Version | None) -> None:
+        self.folder, self.name, self.version = folder, name, version
+        self.spare = temporary_name()
+        self._committed = False
+        try:
+            if version and version.link is not None:
+                os.symlink(version.link, self.spare, dir_fd=folder)
+            elif version:
+                self._write(version)
+        except OSError:
+            self.close()
+            raise
+
+    def _write(self, version: Version) -> None:
+        with open(os.open(self.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.folder), "wb") as file:
+            file.write(version.data)
+            file.flush()
+            try:
+                owner = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
+            except FileNotFoundError:
+                owner = os.fstat(self.folder)
+            # Only root may give a file away; anyone else keeps at least the group, if they are in it.
+            with contextlib.suppress(PermissionError):
+                os.fchown(file.fileno(), owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
+            os.fchmod(file.fileno(), version.mode)
+            os.fsync(file.fileno())
+
+    def commit(self) -> bool:
+        """Put the new version in place. True if something was displaced: it then stands at `spare`."""
+        try:
+            if self.version is None:
+                os.rename(self.name, self.spare, src_dir_fd=self.folder, dst_dir_fd=self.folder)
+            else:
+                self._exchange()
+            displaced = True
+        except FileNotFoundError:
+            if self.version is not None:
+                os.rename(self.spare, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
+            displaced = False
+        self._committed = True
+        os.fsync(self.folder)
+        return displaced
+
+    def _exchange(self) -> None:
+        spare, name = os.fsencode(self.spare), os.fsencode(self.name)
+        if _rename_with_flags and _rename_with_flags(self.folder, spare, self.folder, name, _EXCHANGE) == 0:
+            return
+        code = ctypes.get_errno() if _rename_with_flags else errno.ENOSYS
+        if code not in (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP):
+            raise OSError(code, os.strerror(code), self.name)
+        # Network and shared folders cannot exchange. Moving the old file aside first still keeps it.
+        aside, folder = temporary_name(), self.folder
+        os.rename(self.name, aside, src_dir_fd=folder, dst_dir_fd=folder)
+        os.rename(self.spare, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+        self.spare = aside
+
+    def overwrite(self) -> None:
+        """Write into the target itself, because a rename would part it from its other hard links."""
+        assert self.version is not None
+        with open(os.open(self.name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=self.folder), "wb") as file:
+            file.write(self.version.data)
+            file.truncate()
+            if stat.S_IMODE(os.fstat(file.fileno()).st_mode) != self.version.mode:
+                os.fchmod(file.fileno(), self.version.mode)
+            os.fsync(file.fileno())
+
+    def close(self) -> None:
+        if not self._committed:
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self.spare, dir_fd=self.folder)
+        os.close(self.folder)
