@@ -16,6 +16,8 @@ COMMANDS = {
     "Guarding": {
         "guard": ("guarding.guard", "Guard a folder; sets the gate up if need be."),
         "init": ("guarding.init", "Set up without starting the daemon, or adopt today's files."),
+        "serve": ("guarding.serve", "Run the daemon for the folders guarded so far."),
+        "unguard": ("guarding.unguard", "Stop guarding a folder."),
         "status": ("status.status", "Say what is guarded, how, and what waits."),
         "demo": ("demo.demo", "Watch the gate at work in a throwaway folder."),
         "propose": ("propose.propose", "Submit a file or a patch for review."),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
@@ -77,3 +78,11 @@ def _facts(edit: Edit) -> list[str]:
     if edit.after and edit.old.mode != edit.new.mode:
         facts.append(f"mode {edit.old.mode:o} -> {edit.new.mode:o}\n" if edit.before else f"mode {edit.new.mode:o}\n")
     return facts
+
+
+def outcome(record: Any, as_json: bool, *, explain: bool = True) -> None:
+    """What became of a change."""
+    if as_json:
+        print_json(record)
+    else:
+        click.echo("\n".join([summary(record), *reasons(record["findings"] if explain else (), remedies=True)]))
