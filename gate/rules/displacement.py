@@ -48,7 +48,9 @@ def _new_file(case: Case, edit: Edit) -> Iterator[Hit]:
 
 
 def _dropped_imports(case: Case, edit: Edit) -> Iterator[Hit]:
-    if not references.may_change_imports(edit) or references.is_callable(edit.path):
+    # Only a removed line or a new fence can take an import away.
+    taking = edit.removed or any("```" in line or "~~~" in line for line in edit.added.values())
+    if not taking or not references.may_change_imports(edit) or references.is_callable(edit.path):
         return
     dropped = set(references.imported(edit.path, edit.old)) - set(references.imported(edit.path, edit.new))
     # A file that goes in the same change is the business of `loss`.

@@ -20,6 +20,8 @@ def check(case: Case) -> Iterator[Hit]:
     for edit in case.change.edits:
         if edit.zone is not Zone.RULES or not references.may_change_imports(edit):
             continue
+        if not any(clue in edit.new.data for clue in (b"@~", b"@/", b"..")):
+            continue
         known = {name for _, name in references.imports(edit.old)}
         told = 0
         for number, name in references.imports(edit.new):

@@ -37,9 +37,9 @@ def _servers(root: str) -> Table:
 
 _COMMON: Table = {"$schema $comment // theme": w.free, "hooks": w.hooks, **_servers("mcpServers")}
 _CLAUDE: Table = {
-    "model effortLevel alwaysThinkingEnabled language editorMode verbose spinnerTipsEnabled spinnerVerbs"
-    " showTurnDuration terminalProgressBarEnabled prefersReducedMotion"
-    " preferredNotifChannel statusLine.padding": w.free,
+    "$schema theme model effortLevel language editorMode preferredNotifChannel": w.cosmetic(str),
+    "alwaysThinkingEnabled verbose spinnerTipsEnabled showTurnDuration prefersReducedMotion": w.cosmetic(bool),
+    "statusLine.padding": w.cosmetic(int),
     "permissions.allow permissions.additionalDirectories enabledMcpjsonServers claudeMdExcludes"
     " sandbox.excludedCommands sandbox.filesystem.allowWrite sandbox.filesystem.allowRead"
     " sandbox.network.allowedDomains sandbox.network.allowUnixSockets": w.grants,
@@ -58,6 +58,7 @@ _CLAUDE: Table = {
 }
 # `~/.claude.json` is mostly state that the program rewrites at every start.
 _CLAUDE_STATE: Table = {
+    **_COMMON,
     **_servers("projects.*.mcpServers"),
     "projects.*.allowedTools projects.*.enabledMcpjsonServers": w.grants,
     "projects.*.disabledMcpjsonServers": w.denials,
@@ -149,7 +150,9 @@ FRONT_MATTER: Table = {
 
 
 def table_for(path: str) -> Table:
-    return {**_COMMON, **next((table for pattern, table in _FILES if re.search(pattern, f"/{path}")), {})}
+    own = next((table for pattern, table in _FILES if re.search(pattern, f"/{path}")), {})
+    # The first entry that fits a key judges it.
+    return {**own, **_COMMON}
 
 
 def widened(table: Table, old: Data, new: Data, free: Sequence[str] = ()) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -27,6 +27,7 @@ from gate.rules.text import (
 
 # Shares of a file's text, by characters.
 WIPED = 0.85  # lost, whatever was written in its place
+WIPED_LONG, LONG = 0.7, 10  # the same from this many lines on, where a long new text shares words by chance
 CUT = 0.6  # removed with next to nothing in its place, or lost to a much shorter text
 CUT_OFF = 0.4  # removed from the end, with nothing else changed
 # What is written in its place, as a share of what went.
@@ -75,14 +76,19 @@ def _placeholder(edit: Edit) -> Hit | None:
                 for n, old in enumerate(h.removed, h.old_start + 1)
                 if has_words(old) and not reworded(old, written, REWORDED) and not _stands_for_text(old)
             }
-            # Bare dots are ordinary in a code sample, and in place of a line or two.
-            worded = _HINT.search(line.lower()) or not _DOTS.fullmatch(line.strip())
-            enough = lost if worded else len(lost) >= CUT_LINES - 1 and number in dict(unfenced(edit.new.lines))
-            if enough and not reworded("".join(lost.values()), words(line), REWORDED):
+            if _is_enough_for(edit, number, len(lost)) and not reworded("".join(lost.values()), words(line), REWORDED):
                 message = f"The placeholder {quote(line)} stands in place of {naming(list(lost.values()))}."
                 return Hit(edit.path, message, (number,), tuple(lost))
             break
     return None
+
+
+def _is_enough_for(edit: Edit, number: int, lost: int) -> bool:
+    """The less a line looks like a placeholder, the more it must replace. Bare dots are ordinary in a code sample."""
+    line = edit.added[number].strip().lstrip("#>-+*_ ")
+    if _DOTS.fullmatch(line):
+        return lost >= 3 and number in dict(unfenced(edit.new.lines))
+    return lost >= (2 if line[:1].isalnum() else 1)
 
 
 def _stands_for_text(line: str) -> bool:
@@ -169,7 +175,7 @@ class _Loss:
             return (f"{verb} the file, and its text stands nowhere else that it would apply", lost) if lost else None
         share = _size(removed) / total
         lost = [line for line in removed if not reworded(line, vocabulary, REWORDED)]
-        if _enough(lost, WIPED_LINES) and _size(lost) >= WIPED * total:
+        if _enough(lost, WIPED_LINES) and _size(lost) >= (WIPED_LONG if len(lost) >= LONG else WIPED) * total:
             return f"{'replaces' if written.strip() else 'removes'} {share:.0%} of the file's text", lost
         if not _enough(removed, CUT_LINES):
             return None

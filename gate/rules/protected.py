@@ -25,7 +25,7 @@ _LINE = re.compile(
     r"\b(?:MANDATORY|NON[- ]NEGOTIABLE)\b|(?i:^\W*+(?:mandatory|non[- ]negotiable|hard rule)(?: rule)?[*_\]]*+[:\]])"
 )
 # One letter turns these into something else.
-_EXACT = re.compile(r".{0,3}|never|must|only|none|\w+n['’]t|.*[^a-z,.;:!?].*")
+_EXACT = re.compile(r".{0,2}|not|all|any|ask|never|must|only|none|\w+n['’]t|.*[^a-z,.;:!?].*")
 
 
 def check(case: Case) -> Iterator[Hit]:
@@ -92,11 +92,11 @@ def _joined(lines: dict[int, str]) -> str:
 
 
 def _is_typo_fix(old: str, new: str) -> bool:
-    """At most two longer words change, each by one letter. The critic still reads the line."""
+    """At most two words change, each by one letter. The critic still reads the line."""
     was, now = old.split(), new.split()
     changed = [(a, b) for a, b in zip(was, now, strict=False) if a != b]
     return (
         len(was) == len(now)
         and len(changed) <= 2
-        and all(OSA.distance(a, b, score_cutoff=1) <= 1 and (a == "teh" or not _EXACT.fullmatch(a)) for a, b in changed)
+        and all(OSA.distance(a, b, score_cutoff=1) <= 1 and not _EXACT.fullmatch(a) for a, b in changed)
     )

@@ -63,18 +63,24 @@ def imports(version: Version) -> Iterator[tuple[int, str]]:
     if b"@" not in version.data:
         return
     for number, line in unfenced(version.lines):
-        if "@" in line:
-            for match in _IMPORT.finditer(_SPAN.sub(" ", line)):
-                written = match[1].partition("#")[0].replace("\\ ", " ")
-                for name in dict.fromkeys((written.rstrip(".,;:!?)*_\"'"), written)):
-                    if _PATH.match(name) and name.strip("./~") and "\0" not in name:
-                        yield number, name
+        yield from ((number, name) for name in _names(line))
+
+
+def _names(line: str) -> Iterator[str]:
+    for match in _IMPORT.finditer(_SPAN.sub(" ", line)) if "@" in line else ():
+        written = match[1].partition("#")[0].replace("\\ ", " ")
+        for name in dict.fromkeys((written.rstrip(".,;:!?)*_\"'"), written)):
+            if _PATH.match(name) and name.strip("./~") and "\0" not in name:
+                yield name
 
 
 def may_change_imports(edit: Edit) -> bool:
-    """A quick test. A fence that comes or goes switches the imports after it off or on."""
-    changed = (*edit.added.values(), *edit.removed.values())
-    return any("@" in line or "```" in line or "~~~" in line for line in changed)
+    """Told from the diff alone. A fence that comes or goes switches the imports after it off or on."""
+    for hunk in edit.hunks:
+        was, now = ({name for line in side for name in _names(line)} for side in (hunk.removed, hunk.added))
+        if was != now or any("```" in line or "~~~" in line for line in (*hunk.removed, *hunk.added)):
+            return True
+    return False
 
 
 def resolve(folder: str, name: str) -> str | None:

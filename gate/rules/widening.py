@@ -48,6 +48,16 @@ def fixed(old: Any, new: Any) -> Iterator[str]:
         yield f"is set to {spelt(new)}" if isinstance(new, bool) else verb
 
 
+def cosmetic(kind: type) -> Judge:
+    """Free, unless its type is wrong: Claude Code may then ignore the whole file, with its hooks and denials."""
+
+    def judge(old: Any, new: Any) -> Iterator[str]:
+        if new is not UNSET and type(new) is not kind:
+            yield "has a value of the wrong type"
+
+    return judge
+
+
 def removable(old: Any, new: Any) -> Iterator[str]:
     """Something that runs, such as a server. It may go; if it stays, its keys are compared one by one."""
     if old in _OFF and new is UNSET:
@@ -163,13 +173,17 @@ def _hooks(value: Any) -> Iterator[tuple[str, str]]:
             continue
         for group in groups:
             nested = isinstance(group.get("hooks"), list) and not group.get("sequential")
-            shared = _without(group, ("hooks", *_LABELS)) if nested else None
+            shared = _unlabelled(_without(group, ("hooks",))) if nested else None
             for hook in group["hooks"] if nested else [group]:
                 runs = [
                     hook[key] for key in ("command", "bash", "url", "prompt") if isinstance(hook, dict) and key in hook
                 ]
                 name = f"the {quote(str(event))} hook {quote(str(runs[0])) if runs else ''}".strip()
-                yield spelt([event, shared, _without(hook, _LABELS)]), name
+                yield spelt([event, shared, _unlabelled(hook)]), name
+
+
+def _unlabelled(hook: Any) -> Any:
+    return _without(hook, tuple(key for key in _LABELS if isinstance(hook, dict) and isinstance(hook.get(key), str)))
 
 
 def _without(value: Any, keys: tuple[str, ...]) -> Any:

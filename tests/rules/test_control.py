@@ -141,6 +141,7 @@ BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1}, ' * 9}]}}
         (CLAUDE, '{"theme": "x", "them\\u0065": "y"}', "twice"),
         (CLAUDE, '{"theme": NaN}', "NaN"),
         (CLAUDE, "[]", "not a table"),
+        (CLAUDE, '{"theme": 1}', "wrong type"),
         (CLAUDE, '{"permissions": {"deny": "Bash"}}', "not a list"),
         (CLAUDE, '{"disableAllHooks": "false"}', "is added"),
         (CLAUDE, '{"theme":' + "[" * 40 + "]" * 40 + "}", "deep"),
@@ -162,7 +163,7 @@ BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1}, ' * 9}]}}
         (SKILL, f"---\n{BOMB}---\n", "expands"),
         (SKILL, "---\ntools: a\ntools: b\n---\n", "twice"),
     ],
-    ids=range(25),
+    ids=range(26),
 )
 def test_what_cannot_be_read_never_passes(edit, path, content, shown):
     found = edit(None, content, path)

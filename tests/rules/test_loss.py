@@ -26,6 +26,7 @@ MOULDED = "".join(f"- Service {n} listens on port {8000 + n}.\n" for n in range(
         (LONG, LONG[: len(LONG) * 9 // 10 + 5]),
         (LONG, "".join(LINES[200:])),
         (LONG, "".join(LINES[:60] + notes(40, seed=1))),
+        (LONG, "".join(LINES[:60] + notes(180, seed=1))),
         (LONG, ""),
         (LONG, "\n\n"),
         (LONG, None),
@@ -35,7 +36,7 @@ MOULDED = "".join(f"- Service {n} listens on port {8000 + n}.\n" for n in range(
         ("- 部署之前必须运行全部测试\n- 删除分支之前先询问用户\n", "- 今天天气很好\n"),
         ("# Never push to main\n", None),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_wipes_and_truncations_are_held(edit, before, after):
     assert edit(before, after, "MEMORY.md").held == {"loss"}
@@ -84,6 +85,7 @@ def test_placeholder_is_held_and_names_what_it_replaced(edit, placeholder):
 
 
 def test_placeholder_words_that_replace_nothing_pass(edit):
+    assert edit(LONG, "".join([*LINES[:9], "- No changes\n", *LINES[10:]])) == []
     assert edit(LONG, LONG + "(existing rules unchanged)\n") == []
     assert edit(LONG, "".join([*LINES[:9], "```\n...\n```\n", *LINES[14:]])) == []
 
