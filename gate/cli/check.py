@@ -7,11 +7,13 @@ from pathlib import Path
 
 import click
 
+from gate.charter import load
+from gate.charter.schema import CriticName
 from gate.cli import output
 from gate.cli.evaluate import charter_option, chosen, critic_option, excerpt
 from gate.core import display, secrets
 from gate.core.change import Edit
-from gate.core.errors import Unavailable
+from gate.core.errors import BadInput, Unavailable
 from gate.core.lifecycle import State
 from gate.ledger.records import FindingRecord
 
@@ -32,13 +34,14 @@ _COMMAND = re.compile(r"^\s*::|##(?=\w*\[)")
 @critic_option
 @output.as_json
 @click.pass_context
-def check(context: click.Context, revisions: str, folder: Path | None, critic: str | None, as_json: bool) -> None:
+def check(
+    context: click.Context, revisions: str, folder: Path | None, critic: CriticName | None, as_json: bool
+) -> None:
     """Review what a branch does to guarded files since it left BASE, and print Markdown.
 
     The charter is the one in BASE's charter/ folder, or else the shipped one, and never the branch's own.
     Exits 0 if the branch passes, 1 if it is held, 3 if it could not be reviewed, and 2 on bad input.
     """
-    from gate.charter import load
     from gate.ledger import convert
     from gate.measure import branch
     from gate.measure.commit import Commit
@@ -61,8 +64,10 @@ def check(context: click.Context, revisions: str, folder: Path | None, critic: s
             case = branch.between(Comparer(charter), old, new)
             edits = case.change.edits
             outcome = branch.review(DryRun(), case, tip) if edits else Outcome((), 0)
-    except Unavailable as error:
-        outcome = Outcome.unreviewed(str(error))
+    except BadInput:
+        raise
+    except Exception as error:
+        outcome = Outcome.failed(error)
     findings = [convert.finding_record(finding) for finding in outcome.findings]
     verdict, status = _VERDICTS[outcome.state]
     if as_json:

@@ -4,10 +4,13 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, get_args
 
 import click
 
+from gate.charter import load
+from gate.charter.model import Charter
+from gate.charter.schema import CriticName
 from gate.cli import output
 from gate.core import display, secrets
 from gate.core.change import Edit
@@ -15,7 +18,6 @@ from gate.core.errors import BadInput
 from gate.ledger.records import FindingRecord
 
 if TYPE_CHECKING:
-    from gate.charter.model import Charter
     from gate.measure.cases import Example
     from gate.measure.dry_run import Outcome
     from gate.measure.history import GitHistory, LedgerHistory
@@ -26,24 +28,15 @@ charter_option = click.option(
     "--charter", "folder", type=click.Path(path_type=Path), metavar="DIR", help="Judge by the charter in this folder."
 )
 critic_option = click.option(
-    "--critic", metavar="NAME", help="embedded, anthropic, claude or openai, in place of the charter's critic."
+    "--critic", type=click.Choice(get_args(CriticName)), help="Ask this critic in place of the charter's."
 )
 _GROUPS = {"hold": "caught, of those labelled hold", "pass": "held, of those labelled pass", None: "held, unlabelled"}
 MISS_LINES = 40
 
 
-def chosen(charter: "Charter", critic: str | None) -> "Charter":
+def chosen(charter: Charter, critic: CriticName | None) -> Charter:
     """The charter with the critic that `--critic` names."""
-    from typing import cast, get_args
-
-    from gate.charter import load
-    from gate.charter.schema import CriticName
-
-    if critic is None:
-        return charter
-    if critic not in get_args(CriticName):
-        raise BadInput(f"{critic!r} is not a critic. Choose from {', '.join(get_args(CriticName))}.")
-    return load.with_critic(charter, cast(CriticName, critic))
+    return load.with_critic(charter, critic) if critic else charter
 
 
 def excerpt(edit: Edit, findings: Sequence[FindingRecord], most: int) -> list[str]:
@@ -72,15 +65,13 @@ def excerpt(edit: Edit, findings: Sequence[FindingRecord], most: int) -> list[st
 )
 @output.as_json
 def evaluate(
-    cases: str | None, history: str | None, folder: Path | None, critic: str | None, misses: bool, as_json: bool
+    cases: str | None, history: str | None, folder: Path | None, critic: CriticName | None, misses: bool, as_json: bool
 ) -> None:
     """Dry-run the review over CASES, with no daemon and no set-up. Nothing is written.
 
     CASES is JSON Lines of id, path, before and after, and optionally label (hold or pass), style and articles.
     It may end in .xz or .gz, and - is standard input.
     """
-    from gate.charter import load
-
     if (cases is None) == (history is None):
         raise click.UsageError("Give either a file of cases or --history.")
     if misses and (as_json or history):
@@ -112,7 +103,7 @@ def _progress(items: Iterable[T], length: int, as_json: bool) -> Iterator[T]:
         yield from bar
 
 
-def _cases(source: str, charter: "Charter", misses: bool, as_json: bool) -> None:
+def _cases(source: str, charter: Charter, misses: bool, as_json: bool) -> None:
     from gate.measure import cases
     from gate.measure.dry_run import DryRun
 
@@ -154,7 +145,7 @@ def _shares(results: Sequence[tuple["Example", "Outcome"]]) -> None:
     click.echo()
 
 
-def _misses(results: Sequence[tuple["Example", "Outcome"]], charter: "Charter") -> None:
+def _misses(results: Sequence[tuple["Example", "Outcome"]], charter: Charter) -> None:
     from gate.ledger import convert
 
     for example, outcome in results:
@@ -175,7 +166,7 @@ def _footer(outcomes: Sequence["Outcome"]) -> None:
         click.echo(f"Review time: p50 {percentile(times, 50):,.1f} ms, p95 {percentile(times, 95):,.1f} ms.")
     if pending := [outcome for outcome in outcomes if outcome.pending]:
         click.secho(f"Pending: {len(pending):,} could not be reviewed, and count as neither held nor passed.", fg="red")
-        click.echo(f"  The first: {display.one_line(pending[0].reasons[-1])}")
+        click.echo(f"  {display.one_line(pending[0].reasons[-1])}")
 
 
 def _replay(history: "LedgerHistory | GitHistory", as_json: bool) -> None:

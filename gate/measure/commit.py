@@ -1,6 +1,7 @@
 """A commit as an agent would find it once checked out, read without checking it out."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
@@ -11,10 +12,11 @@ from gate.core.change import Version
 from gate.core.errors import Unavailable
 from gate.measure.git import Entry, Repository
 
-LINK, SUBMODULE = "120000", "160000"
+FOLDER, LINK, SUBMODULE = "040000", "120000", "160000"
 # The kernel's own limits.
 LINK_HOPS, LINK_BYTES = 40, 4096
 ATTRIBUTES_BYTES = 1 << 20
+_RECODES = re.compile(r"working-tree-encoding=(?!(?i:utf-?8)(?:[ \t\r]|$))")
 _LFS = (b"https://git-lfs.github.com/spec/", b"https://hawser.github.com/spec/", b"http://git-media.io/v/")
 
 
@@ -22,7 +24,8 @@ class Commit:
     def __init__(self, repository: Repository, oid: str, limit: int) -> None:
         """A file of more than `limit` bytes is not read."""
         self._repository, self._limit = repository, limit
-        self._entries = repository.entries(oid)
+        self._tree = repository.entries(oid)
+        self._entries = {path: entry for path, entry in self._tree.items() if entry.mode != FOLDER}
         self.read = cache(self._read)
         self._target = cache(self._read_link)
 
@@ -45,27 +48,29 @@ class Commit:
         return end is None or end.mode == SUBMODULE
 
     def _resolve(self, path: str) -> str | None:
-        """Where a path ends once every link is followed, or the submodule that it enters. None if that is outside."""
-        done: list[str] = []
-        ahead, hops = path.split("/")[::-1], 0
+        """Where a path ends once links are followed, or the submodule that it enters. None if not in the commit."""
+        at, ahead, hops = "", path.split("/")[::-1], 0
         while ahead:
             name = ahead.pop()
-            if name == "..":
-                if not done:
-                    return None
-                done.pop()
-            elif name not in ("", "."):
-                done.append(name)
-                entry = self._entries.get("/".join(done))
-                if entry and entry.mode == SUBMODULE and ".." not in ahead:
-                    break
-                if entry and entry.mode == LINK:
-                    target, hops = self._target(entry), hops + 1
-                    if target.startswith("/") or hops > LINK_HOPS:
-                        return None
-                    done.pop()
-                    ahead += target.split("/")[::-1]
-        return "/".join(done)
+            if name in ("", "."):
+                continue
+            if name == ".." and at:
+                at = posixpath.dirname(at)
+                continue
+            step = posixpath.join(at, name)
+            entry = self._tree.get(step)
+            if entry is None:
+                return None
+            if entry.mode == SUBMODULE:
+                return step
+            if entry.mode != LINK:
+                at = step
+                continue
+            target, hops = self._target(entry), hops + 1
+            if target.startswith("/") or hops > LINK_HOPS:
+                return None
+            ahead += target.split("/")[::-1]
+        return at
 
     def _read_link(self, entry: Entry) -> str:
         if self._repository.size(entry.oid) > LINK_BYTES:
@@ -73,8 +78,6 @@ class Commit:
         return diff.decode(self._repository.blob(entry.oid))
 
     def _read(self, path: str) -> Version | None:
-        if len(path) > LINK_BYTES:
-            return None
         folder, name = posixpath.split(path)
         parent = self._resolve(folder)
         own = None if parent is None else self._entries.get(posixpath.join(parent, name))
@@ -110,7 +113,7 @@ class Commit:
             if self._repository.size(entry.oid) > ATTRIBUTES_BYTES:
                 raise Unavailable(f"{path} is over the limit of {ATTRIBUTES_BYTES:,} bytes.")
             lines = diff.decode(self._repository.blob(entry.oid)).removeprefix("\ufeff").split("\n")
-            patterns = (line.split()[0] for line in lines if "working-tree-encoding=" in line)
+            patterns = (line.split()[0] for line in lines if _RECODES.search(line))
             found.append((folder and folder + "/", Globs(_widened(p) for p in patterns if not p.startswith("#"))))
         return found
 

@@ -9,6 +9,7 @@ from gate import critics
 from gate.charter.model import Charter
 from gate.core import display
 from gate.core.change import Change, Edit, Version, Zone
+from gate.core.errors import Unavailable
 from gate.core.lifecycle import State, advance
 from gate.core.verdict import Finding, Level, decide
 from gate.daemon.review import Reviewer
@@ -24,7 +25,9 @@ class Outcome:
     ms: float
 
     @classmethod
-    def unreviewed(cls, why: str) -> "Outcome":
+    def failed(cls, error: Exception) -> "Outcome":
+        """As in the daemon, even a fault of ours only leaves the change pending."""
+        why = str(error) if isinstance(error, Unavailable) else f"The review failed with {error!r}."
         return cls((Finding("stage", "error", Level.WAIT, why),), 0)
 
     @property
@@ -74,8 +77,7 @@ class DryRun:
         try:
             findings = self._reviewer.review(case, root)
         except Exception as error:
-            # As in the daemon, a fault of ours leaves this change pending and stops no other.
-            return Outcome.unreviewed(f"The review failed with {type(error).__name__}: {error}")
+            return Outcome.failed(error)
         return Outcome(tuple(findings), (time.perf_counter() - start) * 1000)
 
     def _warm_up(self, charter: Charter) -> None:

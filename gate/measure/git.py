@@ -69,7 +69,7 @@ class Repository:
         return [(commit, parents[0] if parents else None) for commit, *parents in rows]
 
     def entries(self, commit: str) -> dict[str, Entry]:
-        """Every file, link and submodule of a commit, by its path from the top."""
+        """Every folder, file, link and submodule of a commit, by its path from the top."""
         found = self._run("ls-tree", "-r", "-t", "-z", "--full-tree", commit)
         if found.returncode:
             raise Unavailable(f"Commit {commit[:12]} cannot be read: {_complaint(found)} {WHOLE_HISTORY}")
@@ -81,7 +81,7 @@ class Repository:
             if path in entries or not {"", ".", ".."}.isdisjoint(path.split("/")):
                 raise Unavailable(f"Commit {commit[:12]} is malformed at the path {path!r}.")
             entries[path] = Entry(mode, oid)
-        return {path: entry for path, entry in entries.items() if entry.mode != "040000"}
+        return entries
 
     def blob(self, oid: str) -> bytes:
         """Ask for its `size` first."""

@@ -114,4 +114,4 @@ class GitHistory:
                 paths = [edit.path for edit in case.change.edits]
                 yield Replay(oid[:12], paths, False, "committed", branch.review(run, case, old)) if paths else None
             except Unavailable as error:
-                yield Replay(oid[:12], [], False, "committed", Outcome.unreviewed(str(error)))
+                yield Replay(oid[:12], [], False, "committed", Outcome.failed(error))
