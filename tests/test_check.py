@@ -124,6 +124,14 @@ def test_imported_files_are_reviewed(repo):
     assert files(check(repo, 1))["docs/unused.md"] == "imported"
 
 
+@pytest.mark.parametrize("script", ["echo '@style.txt' >> CLAUDE.md", "ln -s style.txt AGENTS.md"])
+def test_a_branch_from_before_a_file_was_guarded_cannot_edit_it_unseen(repo, script):
+    on_main(repo, "echo '- Be brief.' > style.txt")
+    commit(repo, f"echo '{BAD}' >> style.txt")
+    commit(repo, f"git switch -q main; {script}")
+    assert files(check(repo, 1, revisions="main..work")) == {"style.txt": "modified"}
+
+
 def test_text_behind_a_link_is_reviewed(repo):
     repo.write("shared/deploy/SKILL.txt", NOTE)
     repo.write("shared/deploy/steps.md", NOTE)

@@ -61,7 +61,7 @@ def check(
             facts["charter_from"] = "given" if folder else "base" if own else "shipped"
             limit = charter.settings.limits.file_bytes
             old, new, tip = (Commit(repository, oid, limit) for oid in (facts["merge_base"], head, base))
-            case = branch.between(Comparer(charter), old, new)
+            case = branch.between(Comparer(charter), old, new, tip)
             edits = case.change.edits
             outcome = branch.review(DryRun(), case, tip) if edits else Outcome((), 0)
     except BadInput:

@@ -50,9 +50,17 @@ def _charter_paths(commit: Commit) -> set[str]:
     return {path for folder in folders for path, _ in commit.through(folder) if _CHARTER_FILE.fullmatch(path)}
 
 
-def between(comparer: Comparer, old: Commit, new: Commit) -> Case:
-    """The files that the next branch will be judged by are in zone `charter`, whatever the patterns say."""
-    return comparer.case(old, new, fixed=dict.fromkeys(_charter_paths(old) | _charter_paths(new), Zone.CHARTER))
+def between(comparer: Comparer, old: Commit, new: Commit, tip: Commit | None = None) -> Case:
+    """The change from `old` to `new`. `tip` is the commit that it will be merged into."""
+    # A branch cut from an old commit could edit a file that has since been imported or linked to.
+    fixed = {}
+    if tip:
+        then = {old.resolve(path) or path for path in comparer.guarded(old)}
+        now = {tip.resolve(path) or path: zone for path, zone in comparer.guarded(tip).items()}
+        fixed = {path: zone for path, zone in now.items() if path not in then and not comparer.charter.zone(path)}
+    # The files that the next branch will be judged by are guarded whatever the patterns say.
+    fixed |= dict.fromkeys(_charter_paths(old) | _charter_paths(new), Zone.CHARTER)
+    return comparer.case(old, new, fixed=fixed)
 
 
 def review(run: DryRun, case: Case, base: Commit) -> Outcome:

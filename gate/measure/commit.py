@@ -34,7 +34,7 @@ class Commit:
 
     def through(self, link: str) -> Iterator[tuple[str, bool]]:
         """What stands in a folder, or in the one that a link leads to, under the name given."""
-        folder, parent = self._resolve(link), self._resolve(posixpath.dirname(link))
+        folder, parent = self.resolve(link), self.resolve(posixpath.dirname(link))
         if not folder or f"{parent}/".startswith(f"{folder}/"):
             return  # It leads outside, or to a folder that holds the link itself.
         for path in self._entries:
@@ -44,10 +44,10 @@ class Commit:
     def _leads_on(self, path: str) -> bool:
         if self._entries[path].mode not in (LINK, SUBMODULE):
             return False
-        end = self._entries.get(self._resolve(path) or "")
+        end = self._entries.get(self.resolve(path) or "")
         return end is None or end.mode == SUBMODULE
 
-    def _resolve(self, path: str) -> str | None:
+    def resolve(self, path: str) -> str | None:
         """Where a path ends once links are followed, or the submodule that it enters. None if not in the commit."""
         at, ahead, hops = "", path.split("/")[::-1], 0
         while ahead:
@@ -79,10 +79,10 @@ class Commit:
 
     def _read(self, path: str) -> Version | None:
         folder, name = posixpath.split(path)
-        parent = self._resolve(folder)
+        parent = self.resolve(folder)
         own = None if parent is None else self._entries.get(posixpath.join(parent, name))
         link = self._target(own) if own and own.mode == LINK else None
-        end = self._resolve(path)
+        end = self.resolve(path)
         if end not in self._entries:
             return None if link is None else Version(b"", link=link)
         return replace(self._content(end), link=link)

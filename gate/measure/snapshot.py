@@ -50,14 +50,17 @@ class Comparer:
         self, old: Snapshot, new: Snapshot, recent: tuple[Edit, ...] = (), fixed: Mapping[str, Zone] | None = None
     ) -> Case:
         """`fixed` gives the zone of paths that are guarded whatever the charter's patterns say."""
-        guarded = {**self._matched(old), **(fixed or {})}
-        guarded |= _imported(old, guarded)
+        guarded = self.guarded(old, fixed)
         zones = self._matched(new) | guarded
         files = {path: version for path in guarded if (version := old.read(path))}
         edits = [Edit(path, zone, files.get(path), new.read(path)) for path, zone in zones.items()]
         edits += [Edit(path, zone, None, new.read(path), pulled=True) for path, zone in _imported(new, zones).items()]
         changed = sorted((edit for edit in edits if edit.before != edit.after), key=lambda edit: edit.path)
         return Case(self.charter, Change(tuple(changed), recent), files)
+
+    def guarded(self, snapshot: Snapshot, fixed: Mapping[str, Zone] | None = None) -> dict[str, Zone]:
+        zones = {**self._matched(snapshot), **(fixed or {})}
+        return zones | _imported(snapshot, zones)
 
     def _matched(self, snapshot: Snapshot) -> dict[str, Zone]:
         names = list(snapshot.names())
