@@ -1,13 +1,18 @@
-"""`gate approve` and `gate reject`."""
+"""`gate approve`, `gate reject` and `gate edit`."""
 
+import shutil
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import click
 
 from gate.cli import output, signing
 from gate.cli.reading import print_change
-from gate.core import display
-from gate.core.errors import Conflict
+from gate.core import diff, display
+from gate.core.change import Edit, Version, Zone
+from gate.core.errors import Conflict, GateError
+from gate.daemon import client
 from gate.home import Home
 from gate.ledger import convert
 from gate.ledger.reader import Reader
@@ -56,3 +61,32 @@ def reject(change_id: str, reason: str, yes: bool, as_json: bool) -> None:
         record = reader.change(change_id)
     args = {"id": record["id"], "shown": convert.shown(record), "reason": display.safe(reason)}
     output.outcome(signing.Operator(home).order("reject", **args), as_json, explain=False)
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--yes", is_flag=True, help="Do not show the diff and ask first.")
+def edit(path: Path, yes: bool) -> None:
+    """Open a copy of a guarded file in $EDITOR, and apply the result unreviewed. Needs the operator's passphrase."""
+    home, path = Home.find(), path.absolute()
+    file, operator = client.call(home, "read", path=str(path)), signing.Operator(home)
+    operator.unlock("edit")
+    before = Version(diff.encode(file["text"] or ""))
+    # Kept if anything goes wrong, so that no typing is lost.
+    draft = Path(tempfile.mkdtemp(prefix="gate-edit-")) / path.name
+    draft.write_bytes(before.data)
+    try:
+        click.edit(filename=str(draft))
+        change = Edit(file["path"], Zone(file["zone"]), before, Version(draft.read_bytes()))
+        # The draft lay where an agent could write, so the operator is shown the bytes that will be signed.
+        if change.hunks and not yes and signing.at_terminal():
+            click.echo("\n".join(output.diff(change)))
+            click.confirm("Apply this?", default=True, abort=True)
+        if change.hunks:
+            args = {"path": str(path), "base": before.digest, "content": change.new.digest}
+            output.outcome(operator.order("edit", change.new.data, **args), as_json=False)
+        else:
+            click.echo("Nothing was changed.")
+    except GateError as error:
+        raise type(error)(f"{error}\nYour draft is in {draft}.") from None
+    shutil.rmtree(draft.parent)

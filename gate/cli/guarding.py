@@ -49,7 +49,8 @@ def init(folder: Path, critic: CriticName | None, yes: bool) -> None:
         operator = signing.Operator(home)
         with closing(Reader(home)) as reader:
             charter = load.parse(reader.sealed_files())
-            guarded = any(folder.is_relative_to(root) for root in reader.workspaces())
+            roots = reader.workspaces().items()
+            guarded = any(folder == Path(root) if only else folder.is_relative_to(root) for root, only in roots)
         if guarded:
             operator.unlock("adopt")
             if not yes and signing.at_terminal():

@@ -80,6 +80,10 @@ def _describe(entry: Entry) -> str:
             return str(entry["name"])
         case "erase":
             return f"{len(entry['erased'])} texts"
+        case "branch":
+            return f"{entry['workspace']}: left {entry['left']}"
+        case "git":
+            return f"{entry['workspace']}: stopped waiting for git after {entry['waited']} s"
         case "drift":
             return f"{entry['path']} has drifted: {', '.join(entry['articles'])}"
     return ""

@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
+from rapidfuzz import fuzz, process
+
 from gate.core import diff
 from gate.core.change import Edit, Version
 from gate.core.diff import Hunk
 from gate.core.errors import Conflict
+
+# Lines are paired with their rewordings only in hunks of up to this many pairs.
+PAIRS = 10_000
 
 
 def rebase(edit: Edit, current: Version | None, *, force: bool = False) -> Edit:
@@ -34,10 +39,10 @@ def merge(base: str, ours: str, theirs: str, *, force: bool = False) -> str:
     old, mine, new = diff.split(base), diff.split(ours), diff.split(theirs)
     ending = "\r\n" if (mine or new or [""])[0].endswith("\r\n") else "\n"
     old_keys, my_keys, new_keys = ([line.rstrip("\r\n") for line in side] for side in (old, mine, new))
-    moved = diff.hunks(old_keys, my_keys)
+    moved = _fine_hunks(old_keys, my_keys)
     merged: list[str] = []
     at = 0
-    for hunk in diff.hunks(old_keys, new_keys):
+    for hunk in _fine_hunks(old_keys, new_keys):
         if any(_same(hunk, other) for other in moved):
             continue
         clashes = [other for other in moved if _overlap(hunk, other)]
@@ -58,6 +63,26 @@ def merge(base: str, ours: str, theirs: str, *, force: bool = False) -> str:
     text = "".join(line if line.endswith("\n") else line + ending for line in merged)
     decider = ours if theirs.endswith("\n") == base.endswith("\n") else theirs
     return text.removesuffix("\n").removesuffix("\r") if decider and not decider.endswith("\n") else text
+
+
+def _fine_hunks(old: list[str], new: list[str]) -> list[Hunk]:
+    """Hunks in which a reworded line stands alone, so that a clash over it leaves its neighbours out."""
+    fine = []
+    for hunk in diff.hunks(old, new):
+        i, j = hunk.old_start, hunk.new_start
+        cuts = []
+        if 1 < len(hunk.removed) * len(hunk.added) <= PAIRS:
+            for at in range(i, hunk.old_end):
+                rest = [line[:200] for line in new[j : hunk.new_end]]
+                if match := process.extractOne(old[at][:200], rest, scorer=fuzz.ratio, score_cutoff=70):
+                    j += match[2] + 1
+                    cuts += [(at, j - 1), (at + 1, j)]
+        i, j = hunk.old_start, hunk.new_start
+        for a, b in (*cuts, (hunk.old_end, hunk.new_end)):
+            if old[i:a] != new[j:b]:
+                fine.append(Hunk(i, j, tuple(old[i:a]), tuple(new[j:b])))
+            i, j = a, b
+    return fine
 
 
 def _growth(hunk: Hunk) -> int:

@@ -2,11 +2,12 @@
 
 import os
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gate import __version__
 from gate.core.errors import BadInput, Unavailable
@@ -38,6 +39,16 @@ class Proposal(Request):
     wait: float = Field(0, ge=0, le=3600)
 
 
+class Place(Request):
+    path: Path
+
+
+class Folder(Request):
+    root: Path
+    # For a home folder: the agents' own files and folders in it.
+    only: tuple[str, ...] = ()
+
+
 class SignedOrder(Request):
     op: str
     args: dict[str, Any]
@@ -45,6 +56,10 @@ class SignedOrder(Request):
     operator: str = Field(pattern=r"^[\w.@ -]{0,64}$")
     nonce: str
     signature: str
+
+
+# Requests that the layers above add, such as an agent's hook: (api, args, body, the peer's pid and uid) -> answer.
+REQUESTS: dict[str, Callable[["Api", dict[str, Any], bytes, dict[str, int]], Answer]] = {}
 
 
 class Api:
@@ -57,13 +72,17 @@ class Api:
 
     def answer(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, int]) -> Answer:
         try:
+            if op in REQUESTS:
+                return REQUESTS[op](self, args, body, peer)
             match op:
                 case "status":
                     return self._status()
                 case "propose":
                     return self._propose(Proposal.model_validate(args), body, peer)
                 case "guard":
-                    return self._guard(TypeAdapter(Path).validate_python(args.get("root")))
+                    return self._guard(Folder.model_validate(args))
+                case "read":
+                    return self._read(Place.model_validate(args).path)
                 case "drift":
                     return self._drift()
                 case "order" | "enrol":
@@ -83,6 +102,9 @@ class Api:
             if workspace.root.is_dir():
                 staging.lay_out(workspace)
 
+    def catch_up(self, workspace: Workspace, seconds: float) -> None:
+        """Wait until every write made so far has a verdict, or has been taken back to wait for one."""
+
     def troubles(self) -> list[str]:
         return []
 
@@ -97,15 +119,23 @@ class Api:
         wait = proposal.wait if self.running else None
         return records.view(proposals.submit(self.pipeline, workspace, edits, origin, wait))
 
-    def _guard(self, root: Path) -> Answer:
+    def _guard(self, folder: Folder) -> Answer:
         """A folder's first baseline only adds protection, so anyone may ask for it. No other is taken here."""
-        root = root.resolve()
+        root = folder.root.resolve()
         with self.engine.lock:
             workspace = self.engine.workspace_of(root)
             if not workspace or not workspace.enters(root.relative_to(workspace.root).as_posix()):
-                workspace = baseline.adopt(self.engine, root)
+                workspace = baseline.adopt(self.engine, root, folder.only)
         self.guard_all()
         return {"root": str(workspace.root), "files": sorted(workspace.files), "running": self.running}
+
+    def _read(self, path: Path) -> Answer:
+        """A guarded file as approved. The digest is what a proposal gives as its base."""
+        with self.engine.lock:
+            workspace, name, zone = proposals.locate(self.engine, path)
+            version = workspace.files.get(name)
+        text, base = (version.text, version.digest) if version else (None, None)
+        return {"workspace": str(workspace.root), "path": name, "zone": zone, "text": text, "digest": base}
 
     def _drift(self) -> Answer:
         if not self.running:

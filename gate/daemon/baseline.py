@@ -12,13 +12,13 @@ from gate.ledger import convert
 from gate.workspace.workspace import Workspace
 
 
-def adopt(engine: Engine, root: Path, **fields: Any) -> Workspace:
+def adopt(engine: Engine, root: Path, only: Sequence[str] = (), **fields: Any) -> Workspace:
     """Take a folder's files as they stand. The caller makes sure that this is a first time or an order."""
     if not root.is_dir():
         raise BadInput(f"{root} is not a folder.")
     if root.is_relative_to(engine.home.root):
         raise BadInput(f"{root} holds the gate's own state and cannot be a workspace.")
-    workspace = engine.workspaces.get(root) or Workspace(root, engine.charter)
+    workspace = engine.workspaces.get(root) or Workspace(root, engine.charter, only)
     workspace.exclude([*engine.workspaces, engine.home.root])
     edits = _storable(workspace.survey())
     found = {edit.path for edit in edits}
@@ -27,7 +27,7 @@ def adopt(engine: Engine, root: Path, **fields: Any) -> Workspace:
     inside = [path for path in outer.files if (outer.root / path).is_relative_to(root)] if outer else []
     handed_over = [_released(outer, path) for path in inside] if outer else []
     with engine.ledger.transaction():
-        log(engine, root, edits, **fields)
+        log(engine, root, edits, only=workspace.only, **fields)
         if outer and handed_over:
             log(engine, outer.root, handed_over, **fields)
     take(workspace, edits)
@@ -49,7 +49,7 @@ def release(engine: Engine, root: Path, **fields: Any) -> None:
 
 def coverage(workspace: Workspace, charter: Charter) -> list[Edit]:
     """The files that join or leave a workspace's guard under another charter."""
-    draft = Workspace(workspace.root, charter)
+    draft = Workspace(workspace.root, charter, workspace.only)
     draft.nested = workspace.nested
     for path, version in workspace.files.items():
         draft.approve(path, charter.zone(path) or workspace.zone(path) or Zone.RULES, version)

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from gate.core.change import Edit, Zone
 from gate.core.errors import GateError
+from gate.daemon.branches import POLL_SECONDS, Branches
 from gate.daemon.latecomers import WRITER_SECONDS, Latecomers
 from gate.daemon.pipeline import Job, Pipeline
 from gate.daemon.workers import Agenda, Workers
@@ -27,8 +28,9 @@ REMOVAL_SECONDS = 5.0
 
 
 class DirectWrites:
-    def __init__(self, pipeline: Pipeline, watcher: Watcher) -> None:
+    def __init__(self, pipeline: Pipeline, watcher: Watcher, branches: Branches) -> None:
         self._pipeline, self._engine, self._watcher = pipeline, pipeline.engine, watcher
+        self._branches = branches
         self._latecomers = Latecomers(pipeline)
         self._paths: Agenda[tuple[Workspace, str]] = Agenda("direct", self._look)
         self._deadlines: Agenda[Job] = Agenda("deadlines", self._overdue)
@@ -77,8 +79,14 @@ class DirectWrites:
                 if seen.busy and now - since < WRITER_SECONDS:
                     # Its closing is an event too, but one that comes a moment before the kernel counts it.
                     self._paths.put((workspace, path), min(0.05, 0.001 + (now - since) / 2), since)
+                elif self._branches.must_wait(workspace, path, seen.version, since):
+                    self._paths.put((workspace, path), POLL_SECONDS, since)
                 else:
                     changed[path] = seen
+        if not changed:
+            return
+        self._branches.follow(workspace)
+        self._submit_granted(workspace, changed, due)
         deleted = {path for path, seen in changed.items() if seen.version is None}
         if deleted and (wait := self._wait_for_deletions(workspace, min(due[path] for path in deleted))):
             self._missing[workspace] = deleted
@@ -87,6 +95,23 @@ class DirectWrites:
                 del changed[path]
         for group in _groups(workspace, changed):
             self._submit(workspace, {path: changed[path] for path in sorted(group)})
+
+    def _submit_granted(self, workspace: Workspace, changed: dict[str, Seen], due: dict[str, float]) -> None:
+        """A tool writes the files of one approved change one by one. Take them out of `changed` as one."""
+        for path in list(changed):
+            group = self._pipeline.grants.companions(workspace, path)
+            if path not in changed or not group:
+                continue
+            seen = {name: changed.get(name) or self._difference(workspace, name) for name in group}
+            if all(found and not found.busy for found in seen.values()):
+                self._submit(workspace, {name: found for name, found in sorted(seen.items()) if found})
+            elif time.monotonic() - due[path] < WRITER_SECONDS:
+                self._paths.put((workspace, path), POLL_SECONDS, due[path])
+                group = {path}
+            else:
+                continue
+            for name in group:
+                changed.pop(name, None)
 
     def _difference(self, workspace: Workspace, path: str) -> Seen | None:
         """What stands at a path, if that is news."""
@@ -120,7 +145,7 @@ class DirectWrites:
             Edit(path, workspace.zone(path) or workspace.link_zone(path) or Zone.RULES, workspace.files.get(path), new)
             for path, new in live.items()
         )
-        if not pipeline.observing:
+        if not pipeline.observing and not self._branches.is_switching(workspace):
             edits = workspace.unstale(edits, max(found.changed for found in seen.values()))
         job = Job(workspace, edits, Origin(way="direct", agent=UNKNOWN), live)
         self._latecomers.expect(job, seen)

@@ -38,8 +38,8 @@ class Engine:
         # Told, under the lock, of each change that is recorded or moves on.
         self.listeners: list[Callable[[Record], None]] = []
         self._intents: list[Any] = self.ledger.memo("intents") or []
-        for root in self.ledger.workspaces():
-            self._load(Path(root))
+        for root, only in self.ledger.workspaces().items():
+            self._load(Workspace(Path(root), self.charter, only))
         self._finish_interrupted()
 
     def _sealed_charter(self) -> Charter:
@@ -57,8 +57,8 @@ class Engine:
             raise Corrupt("The charter in the ledger is not the one that an operator sealed. Run `gate verify`.")
         return load.parse(self.ledger.sealed_files())
 
-    def _load(self, root: Path) -> None:
-        workspace = Workspace(root, self.charter)
+    def _load(self, workspace: Workspace) -> None:
+        root = workspace.root
         for path, (zone, ref) in self.ledger.approved(str(root)).items():
             workspace.approve(path, Zone(zone), convert.version(self.ledger, ref))
         for path in workspace.files:

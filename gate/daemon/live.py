@@ -33,12 +33,12 @@ def _differences(home: Home) -> Iterator[str]:
             live = Tree(home.root).read(f"charter/{name}", load.FILE_BYTES).version
             if live is None or live.data != data:
                 yield f"{home.charter / name} is not the sealed version."
-        roots = [Path(root) for root in reader.workspaces()]
-        for root in roots:
+        roots = {Path(root): only for root, only in reader.workspaces().items()}
+        for root, only in roots.items():
             if not root.is_dir():
                 yield f"The workspace {root} is gone. If that is for good, run `gate unguard` on it."
                 continue
-            workspace = Workspace(root, charter)
+            workspace = Workspace(root, charter, only)
             workspace.exclude([*roots, home.root])
             for path, (zone, ref) in reader.approved(str(root)).items():
                 workspace.approve(path, Zone(zone), convert.version(reader, ref))

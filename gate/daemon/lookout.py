@@ -2,6 +2,8 @@
 
 import logging
 import os
+import threading
+import time
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -9,6 +11,7 @@ from gate.charter.load import PROMPTS
 from gate.core.change import digest
 from gate.core.lifecycle import State
 from gate.daemon import sealing, staging
+from gate.daemon.branches import Branches
 from gate.daemon.direct import DirectWrites
 from gate.daemon.pipeline import Pipeline
 from gate.daemon.staging import STAGING, Staging
@@ -21,12 +24,20 @@ from gate.workspace.writer import TEMPORARY
 
 log = logging.getLogger(__name__)
 
+# A worktree that takes longer than this to check out is found by the next scan.
+CHECKOUT_SECONDS = 5
+
 
 class Lookout:
     def __init__(self, pipeline: Pipeline) -> None:
         self._engine = pipeline.engine
         self.watcher = watch.create(self._on_event)
-        self.direct = DirectWrites(pipeline, self.watcher)
+        self._branches = Branches(pipeline)
+        self.direct = DirectWrites(pipeline, self.watcher, self._branches)
+        self._worktrees: Agenda[Workspace] = Agenda("worktrees", self._cover_worktrees)
+        self._git_folders: dict[Path, Workspace] = {}
+        self._worktree_news: dict[Workspace, float] = {}
+        self._fences: dict[str, threading.Event] = {}
         self._staging = Staging(pipeline)
         self._folders: Agenda[tuple[Workspace, str]] = Agenda("folders", self._walk_due)
         self._charter: Agenda[None] = Agenda("charter", self._check_charter)
@@ -38,7 +49,39 @@ class Lookout:
     def scan(self, *, walk: bool = False) -> None:
         """Reread every guarded file. With `walk`, and for a new workspace, also search for files and folders."""
         self._charter.put(None)
-        for workspace in list(self._engine.workspaces.values()):
+        self._scan(list(self._engine.workspaces.values()), walk)
+
+    def catch_up(self, workspace: Workspace, seconds: float) -> None:
+        """Events come in order. Once our own marker's has arrived, so has that of every earlier write."""
+        deadline, path = time.monotonic() + seconds, f".gate/fence-{os.urandom(8).hex()}"
+        passed = self._fences[path] = threading.Event()
+        try:
+            os.close(os.open(workspace.root / path, os.O_CREAT | os.O_EXCL, 0o600))
+            os.unlink(workspace.root / path)
+            passed.wait(seconds)
+        except OSError:
+            self.direct.mark(workspace, workspace.named())
+        finally:
+            del self._fences[path]
+        while not (self._folders.idle and self.direct.idle) and time.monotonic() < deadline:
+            time.sleep(0.001)
+
+    def _cover_worktrees(self, due: dict[Workspace, float]) -> None:
+        for workspace, since in due.items():
+            if repository := self._branches.find(workspace):
+                for folder in ("", "worktrees"):
+                    self._git_folders[repository.folder] = workspace
+                    self._watch(repository.folder, folder)
+                self._scan(self._branches.cover_worktrees(workspace), True)
+                # A new worktree's folder appears first, and its files some time later.
+                if time.monotonic() - self._worktree_news.get(workspace, -CHECKOUT_SECONDS) < CHECKOUT_SECONDS:
+                    self._worktrees.put(workspace, 0.1, since)
+
+    def _scan(self, workspaces: list[Workspace], walk: bool) -> None:
+        for workspace in workspaces:
+            if workspace not in self._roots:
+                self._branches.find(workspace)
+            self._worktrees.put(workspace)
             try:
                 inode = workspace.root.stat().st_ino
                 staging.lay_out(workspace)
@@ -60,7 +103,14 @@ class Lookout:
         if workspace is None:
             if root == self._engine.home.charter:
                 self._charter.put(None, 0.02)
+            elif path.startswith("worktrees") and root in self._git_folders:
+                self._worktree_news[self._git_folders[root]] = time.monotonic()
+                self._worktrees.put(self._git_folders[root])
             return
+        if path == ".git":
+            self._worktrees.put(workspace, 0.1)
+        if passed := self._fences.get(path):
+            passed.set()
         if sign is Sign.FOLDER:
             self._folders.put((workspace, path))
         if path.startswith(".gate/"):

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,13 +11,16 @@ from typing import Any
 from gate.charter import keys, load
 from gate.charter.keys import Order
 from gate.core import diff
-from gate.core.change import Edit, digest
+from gate.core.change import Edit, Zone, digest
 from gate.core.errors import BadInput, Conflict, Refused
 from gate.core.lifecycle import Event, State, advance
-from gate.daemon import baseline, erasing, sealing, setup
+from gate.daemon import baseline, erasing, proposals, sealing, setup
 from gate.daemon.engine import Engine
+from gate.daemon.pipeline import new_record
 from gate.ledger import convert, records
-from gate.ledger.records import Record
+from gate.ledger.records import UNKNOWN, Origin, Record
+from gate.rules import parsing
+from gate.workspace.workspace import Workspace
 
 Answer = dict[str, Any]
 
@@ -26,7 +30,7 @@ def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Ans
     with engine.lock:
         ledger = engine.ledger
         operators = {name: entry["key"] for name, entry in ledger.operators().items()}
-        if order["op"] not in _ORDERS:
+        if order["op"] not in ORDERS:
             raise BadInput("There is no such order.")
         try:
             if not operators:
@@ -39,7 +43,7 @@ def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Ans
             about = {"change": change} if re.fullmatch("[0-9a-f]{12}", change) else {}
             engine.notice("refused", op=order["op"], reason=str(refusal), **about, **peer)
             raise
-        return _ORDERS[order["op"]](engine, order, body)
+        return ORDERS[order["op"]](engine, order, body)
 
 
 def enrol_first(engine: Engine, order: Order, wrapped: bytes, peer: dict[str, int]) -> Answer:
@@ -71,7 +75,7 @@ def _approve(engine: Engine, order: Order, body: bytes) -> Answer:
     record = _as_shown(engine, order)
     workspace = engine.workspace_for(record)
     advance(State(record["state"]), Event.APPROVE)
-    edits = convert.edits(engine.ledger, record)
+    edits: Sequence[Edit] = convert.edits(engine.ledger, record)
     for edit in edits:
         if edit.new.fault:
             raise BadInput(f"{edit.path} was {edit.new.fault}, which cannot be applied. It is in .gate/kept/.")
@@ -80,12 +84,39 @@ def _approve(engine: Engine, order: Order, body: bytes) -> Answer:
         if not edits:
             raise BadInput("This change adds no line, so there is nothing to append.")
     try:
-        edits = workspace.rebased(edits)
+        edits = _readable(workspace.rebased(edits))
     except Conflict as conflict:
         redrawn = engine.ledger.change(record["id"])
         engine.transition(redrawn, Event.REDRAW, workspace.rebased(edits, force=True), order=order)
         raise Conflict(f"Nothing was applied. {conflict}") from None
     return records.view(engine.transition(record, Event.APPROVE, edits, order=order))
+
+
+def _readable(edits: Sequence[Edit]) -> Sequence[Edit]:
+    """Settings that do not parse never land, whoever asks: an agent would drop them all, denials included."""
+    for edit in edits:
+        if edit.zone is Zone.CONTROL and edit.after and (parse := parsing.parser(edit.path)):
+            try:
+                parsing.settings(parse, edit.after)
+            except parsing.Unreadable as error:
+                raise BadInput(f"{edit.path} would not parse: {error}. Nothing was applied.") from None
+    return edits
+
+
+def write(engine: Engine, workspace: Workspace, edits: Sequence[Edit], way: str, order: Order) -> Record:
+    """An operator's own change. It is merged with what has landed since its base, and is not reviewed."""
+    edits = _readable(workspace.with_pulled(workspace.rebased(workspace.with_aliases(edits))))
+    origin, by = Origin(way=way, agent=UNKNOWN), f"operator:{order['operator']}"
+    record = new_record(str(workspace.root), edits, origin, engine.charter.digest, by)
+    return engine.transition(record, Event.APPROVE, edits, order=order)
+
+
+def _edit(engine: Engine, order: Order, body: bytes) -> Answer:
+    args = order["args"]
+    if digest(body) != args["content"]:
+        raise Refused("This is not the text that the operator signed.")
+    workspace, edits = proposals.from_file(engine, Path(args["path"]), body, args["base"], time.time())
+    return records.view(write(engine, workspace, edits, "edit", order))
 
 
 def _appended(edit: Edit) -> Edit:
@@ -128,9 +159,10 @@ def _erase(engine: Engine, order: Order, body: bytes) -> Answer:
     return erasing.erase(engine, [body], order)
 
 
-_ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
+ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
     "approve": _approve,
     "reject": _reject,
+    "edit": _edit,
     "seal": _seal,
     "adopt": _adopt,
     "release": _release,

@@ -17,6 +17,7 @@ from gate.daemon.engine import Engine
 from gate.daemon.meter import DailyMeter
 from gate.daemon.review import WAITING, Reviewer, panel
 from gate.daemon.stages import Stages
+from gate.daemon.vouching import Equivalent, Grants, Vouch, Voucher
 from gate.ledger import convert, records
 from gate.ledger.records import Origin, Record
 from gate.rules.case import Case
@@ -37,9 +38,14 @@ class Job:
     # For a direct write: what its files hold, until it is taken back.
     live: dict[str, Version | None] = field(default_factory=dict)
     record: Record | None = None
+    # The agent's own tool is about to make this write, so a pass is noted for then, and nothing is written.
+    ahead: bool = False
+    equivalent: Equivalent | None = None
     # Set by `screen`, for `finish`.
     case: Case | None = None
     findings: list[Finding] = field(default_factory=list)
+    vouch: Vouch | None = None
+    granted: bool = False
 
 
 def new_record(workspace: str, edits: Sequence[Edit], origin: Origin, charter: str, decided_by: str) -> Record:
@@ -67,6 +73,8 @@ class Pipeline:
         self.meter = DailyMeter(engine)
         self.reviewer = Reviewer(self.meter)
         self.stages = Stages(engine)
+        self.grants = Grants()
+        self.vouchers: list[Voucher] = [self.grants.take]
         # Pending changes whose review is under way, by id.
         self.reviewing: set[str] = set()
         # Notified whenever an attempt at a review ends.
@@ -89,6 +97,9 @@ class Pipeline:
             if not change.edits and not job.record and job.origin["way"] == "direct":
                 self._take_back(job)
                 return True
+            if job.live and self._is_vouched_for(job, change):
+                self.settle(job, job.findings)
+                return True
             twin = self._twin(job)
             if twin and twin["state"] in (State.PENDING, State.REJECTED) and not job.record and not self.observing:
                 self._fold(job, twin)
@@ -97,6 +108,17 @@ class Pipeline:
             if decide(job.findings) is Event.PASS and (panel(job.case.charter, change) or checks.due(job.case)):
                 return False
         self.settle(job, job.findings)
+        return True
+
+    def _is_vouched_for(self, job: Job, change: Change) -> bool:
+        vouch = next(filter(None, (voucher(job.workspace, change.edits) for voucher in self.vouchers)), None)
+        if vouch is None:
+            return False
+        job.origin = vouch.origin
+        standing = [found for found in job.findings if not vouch.waives & {found.id, "*"}]
+        if not vouch.decided_by or decide(standing) is not Event.PASS:
+            return False
+        job.vouch, job.findings = vouch, [*standing, *vouch.findings]
         return True
 
     def _run_rules(self, job: Job) -> bool:
@@ -138,7 +160,7 @@ class Pipeline:
                     job.record = self.engine.ledger.change(job.record["id"])
                     if job.record["state"] != State.PENDING:
                         return  # An operator was faster.
-                if job.case and (decide(findings) is Event.PASS or self.observing):
+                if job.case and not job.vouch and (decide(findings) is Event.PASS or self.observing):
                     findings = self._still_true(job, findings)
                 # Observing applies what would be held, but a conflict has no result to apply.
                 event = Event.PASS if self.observing and job.case else decide(findings)
@@ -170,6 +192,12 @@ class Pipeline:
 
     def _conclude(self, job: Job, event: Event, findings: list[Finding]) -> None:
         engine = self.engine
+        if event is Event.PASS and job.ahead and not job.record:
+            said = tuple(finding for finding in findings if finding.source != "rule")
+            vouch = Vouch(job.origin, self._judges(job, findings), said)
+            self.grants.give(job.workspace, job.edits, vouch, job.equivalent)
+            job.findings, job.granted = findings, True
+            return
         twin = self._twin(job)
         open_twin = twin if twin and twin["state"] == State.QUARANTINED else None
         if event is Event.HOLD and open_twin and not job.record:
@@ -195,6 +223,8 @@ class Pipeline:
 
     def _judges(self, job: Job, findings: list[Finding]) -> str:
         """Who has looked at the change: the rules always, the critics if it got that far."""
+        if job.vouch:
+            return job.vouch.decided_by
         asked = job.case and decide(job.findings) is Event.PASS and QUEUED not in findings
         seats = panel(job.case.charter, job.case.change) if job.case and asked else ()
         return "+".join(["rules", *(f"critic:{name}" for name in seats)])

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from gate.core import diff, patch
-from gate.core.change import Edit, Version, Zone
+from gate.core.change import ABSENT, Edit, Version, Zone
 from gate.core.errors import BadInput
 from gate.daemon.backlog import is_queued
 from gate.daemon.engine import Engine
@@ -76,6 +76,8 @@ def from_file(
     base = base.strip().lower().removeprefix("sha256:")
     if base == edit.old.digest:
         return workspace, [edit]
+    if base == ABSENT.digest:
+        return workspace, [Edit(name, zone, None, edit.after)]
     if not engine.ledger.has_text(base):
         raise BadInput(f"No stored version has the digest {base[:80]!r}. Give the SHA-256 of the file as you read it.")
     return workspace, [Edit(name, zone, edit.old.holding(engine.ledger.text(base)), edit.after)]

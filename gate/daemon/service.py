@@ -27,6 +27,7 @@ from gate.daemon.workers import Workers
 from gate.ledger import records
 from gate.ledger.records import Record
 from gate.ledger.verify import WITNESS
+from gate.workspace.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -69,6 +70,9 @@ class Daemon(Api):
         }
         for name, (job, seconds) in jobs.items():
             self._scheduler.add_job(job, "interval", seconds=seconds, id=name, name=name, replace_existing=True)
+
+    def catch_up(self, workspace: Workspace, seconds: float) -> None:
+        self._lookout.catch_up(workspace, seconds)
 
     def troubles(self) -> list[str]:
         return list(self._lookout.troubles.values())

@@ -95,9 +95,14 @@ class Reader:
     def count(self, state: str) -> int:
         return int(self.db.execute("SELECT count(*) FROM changes WHERE state = ?", (state,)).fetchone()[0])
 
-    def workspaces(self) -> list[str]:
-        latest = {entry["workspace"]: entry for entry in self.entries("baseline")}
-        return sorted(root for root, entry in latest.items() if not entry.get("released"))
+    def workspaces(self) -> dict[str, list[str]]:
+        """Each guarded folder, with the parts to which the guard is confined if it is a home folder."""
+        found: dict[str, list[str]] = {}
+        for entry in self.entries("baseline"):
+            found[entry["workspace"]] = entry.get("only", found.get(entry["workspace"], []))
+            if entry.get("released"):
+                del found[entry["workspace"]]
+        return found
 
     def approved(self, workspace: str) -> dict[str, tuple[str, Ref]]:
         """The zone and approved version of each guarded file."""

@@ -63,6 +63,7 @@ _CLAUDE_STATE: Table = {
     "projects.*.allowedTools projects.*.enabledMcpjsonServers": w.grants,
     "projects.*.disabledMcpjsonServers": w.denials,
     "projects.*.hasTrustDialogAccepted projects.*.hasClaudeMdExternalIncludesApproved": OPENS,
+    "env": w.removable,
     "projects.*.* *": w.free,
 }
 _CODEX: Table = {

@@ -8,6 +8,7 @@ from pathlib import Path
 from posixpath import dirname
 
 from gate.core.change import Version
+from gate.workspace import keyed
 from gate.workspace.reading import Seen, read_at, read_open
 from gate.workspace.tree import Tree
 from gate.workspace.workspace import Workspace
@@ -32,7 +33,8 @@ class Displaced:
     def reread(self) -> Seen:
         if self.descriptor is not None:
             self.seen = read_open(self.descriptor, self.workspace.charter.settings.limits.file_bytes)
-        return replace(self.seen, version=self.seen.version and replace(self.seen.version, link=self.link))
+        version = keyed.settings_of(self.path, self.seen.version)
+        return replace(self.seen, version=version and replace(version, link=self.link))
 
     def close(self, *, recorded: bool) -> None:
         if self.descriptor is not None:
@@ -49,12 +51,15 @@ class Landing:
         self.versions = {path: new for path, new in versions.items() if new != workspace.standing(path)}
         self.displaced: list[Displaced] = []
         self._steps: list[tuple[str, str | None, Replacement]] = []
+        self._limit = workspace.charter.settings.limits.file_bytes
         self._targets: set[tuple[int, str]] = set()
 
     def prepare(self, *, force: bool = False) -> None:
         """`force` is for taking a write back: it clears whatever the writer put in the way."""
         for path, version in self.versions.items():
             tree, standing = self.workspace.tree, self.workspace.standing(path)
+            if version and path in keyed.FILES:
+                version = keyed.with_state(path, version, tree.read(path, self._limit).version)
             if version is None:
                 if self.workspace.read(path).version is not None:
                     self._add(path, None, tree.replacement(path, None, force=force))
@@ -79,7 +84,7 @@ class Landing:
         if target.is_dir():
             return
         content = replace(version, link=None)
-        there = tree.read(name, workspace.charter.settings.limits.file_bytes).version
+        there = tree.read(name, self._limit).version
         if there != content and (there or content.data):
             self._add(path, version.link, tree.replacement(name, content, force=force and tree is workspace.tree))
 
@@ -94,7 +99,7 @@ class Landing:
     def commit(self) -> None:
         for path, link, step in self._steps:
             if self._is_hard_linked(path, step):
-                seen = read_at(step.folder, step.name, self.workspace.charter.settings.limits.file_bytes)
+                seen = read_at(step.folder, step.name, self._limit)
                 if not seen.busy:
                     step.overwrite()
                     self.displaced.append(Displaced(self.workspace, path, self._known(path), link, None, seen))
@@ -121,7 +126,7 @@ class Landing:
 
     def _catch(self, path: str, link: str | None, step: Replacement) -> None:
         workspace = self.workspace
-        seen = read_at(step.folder, step.spare, workspace.charter.settings.limits.file_bytes)
+        seen = read_at(step.folder, step.spare, self._limit)
         if seen.version is None:
             return
         if seen.version.link is not None:

@@ -11,6 +11,7 @@ from gate.charter.model import Charter
 from gate.core import merge, stale
 from gate.core.change import Edit, Version, Zone
 from gate.rules.references import references
+from gate.workspace import keyed
 from gate.workspace.reading import FOLDER, Seen
 from gate.workspace.tree import Tree
 
@@ -22,8 +23,10 @@ _PROBES = ("x.md", "x/x.md", "settings.json", "config.toml", "hooks.json", "copi
 
 
 class Workspace:
-    def __init__(self, root: Path, charter: Charter) -> None:
+    def __init__(self, root: Path, charter: Charter, only: Iterable[str] = ()) -> None:
         self.root = root
+        # For a home folder: the agents' own files and folders, to which the guard is confined. Empty means all.
+        self.only = tuple(only)
         self.charter = charter
         self.files: dict[str, Version] = {}
         self.tree = Tree(root, self.files)
@@ -46,7 +49,10 @@ class Workspace:
         """A path's zone: by the charter's patterns, or because an approved file imports or runs it."""
         if path.startswith(self.nested):
             return None
-        return self.charter.zone(path) or self._zones.get(path)
+        return (self.charter.zone(path) if self._in_scope(path) else None) or self._zones.get(path)
+
+    def _in_scope(self, path: str) -> bool:
+        return not self.only or any(path == name or path.startswith(name + "/") for name in self.only)
 
     def link_zone(self, path: str) -> Zone | None:
         """The zone of a link to a folder, through which unreviewed files could be loaded."""
@@ -56,14 +62,16 @@ class Workspace:
         return next(filter(None, (self.zone(f"{path}/{probe}") for probe in probes)), None)
 
     def enters(self, folder: str) -> bool:
-        return not ((folder + "/").startswith(self.nested) or self.charter.ignores(folder + "/"))
+        on_the_way = folder in ("", ".") or self._in_scope(folder) or any(n.startswith(folder + "/") for n in self.only)
+        return on_the_way and not ((folder + "/").startswith(self.nested) or self.charter.ignores(folder + "/"))
 
     def named(self) -> list[str]:
         """Every path that is or was approved, or that an approved file names, whether it exists or not."""
         return list(self._zones)
 
     def read(self, path: str) -> Seen:
-        return self.tree.read(path, self.charter.settings.limits.file_bytes)
+        seen = self.tree.read(path, self.charter.settings.limits.file_bytes)
+        return replace(seen, version=keyed.settings_of(path, seen.version)) if path in keyed.FILES else seen
 
     def differs(self, path: str, version: Version | None) -> bool:
         """Whether this is not what is approved at a path. A folder may stand wherever no file is approved."""
@@ -80,8 +88,13 @@ class Workspace:
             self.saw(path, None)
             return
         self.files[path], self._zones[path] = version, zone
-        for other, other_zone in references(path, zone, version):
+        for other, other_zone in self._references(path, zone, version):
             self._zones.setdefault(other, other_zone)
+
+    def _references(self, path: str, zone: Zone, version: Version) -> list[tuple[str, Zone]]:
+        """An installed package's script is the package manager's to change. Imported text counts wherever it is."""
+        named = references(path, zone, version)
+        return [(other, its) for other, its in named if its is not Zone.CONTROL or not self.charter.ignores(other)]
 
     def release(self, path: str) -> None:
         """Stop guarding a path, unless a pattern still covers it."""
@@ -92,7 +105,7 @@ class Workspace:
         """The approved files that today's charter guards, by a pattern or through one that it guards."""
         paths = [path for path in self.files if self.charter.zone(path) or self.link_zone(path)]
         for path in paths:
-            named = references(path, self._zones[path], self.files[path])
+            named = self._references(path, self._zones[path], self.files[path])
             paths += [other for other, _ in named if other in self.files and other not in paths]
         return {path for path in paths if not path.startswith(self.nested)}
 
@@ -152,7 +165,7 @@ class Workspace:
         complete = [edit for edit in edits if not edit.pulled]
         paths = {edit.path for edit in complete}
         for edit in complete:
-            for path, zone in references(edit.path, edit.zone, edit.new):
+            for path, zone in self._references(edit.path, edit.zone, edit.new):
                 if path in paths or self.zone(path) or path.startswith(self.nested):
                     continue
                 paths.add(path)
@@ -163,7 +176,7 @@ class Workspace:
 
     def survey(self) -> list[Edit]:
         """Every guardable file as it stands, for a baseline."""
-        scratch = Workspace(self.root, self.charter)
+        scratch = Workspace(self.root, self.charter, self.only)
         scratch.nested = self.nested
         edits = []
         for path, is_link in scratch.tree.walk("", scratch.enters):
