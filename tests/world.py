@@ -70,10 +70,10 @@ class World:
         charter = load.parse({"charter.toml": settings.encode(), "CHARTER.md": prose})
         self.key = keys.Key("tester")
         cost, keys.SCRYPT_N = keys.SCRYPT_N, 2
-        wrapped = self.key.wrap(PASSPHRASE)
+        credentials, self.recovery_code = self.key.credentials(PASSPHRASE)
         keys.SCRYPT_N = cost
         with setup.locked(self.home):
-            setup.create(self.home, charter, (self.key, wrapped))
+            setup.create(self.home, charter, (self.key, credentials))
         client.call(self.home, "guard", root=str(self.root))
         return self
 

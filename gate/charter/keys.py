@@ -29,6 +29,15 @@ class Order(TypedDict):
     signature: str
 
 
+class Credentials(TypedDict):
+    """An operator's public key, and the private one wrapped under the passphrase and under the recovery code."""
+
+    name: str
+    key: str
+    wrapped: str
+    recovery: str
+
+
 class Key:
     """An unlocked key."""
 
@@ -46,11 +55,18 @@ class Key:
         except InvalidTag:
             raise Refused("The passphrase is wrong.") from None
 
-    def wrap(self, passphrase: str) -> bytes:
+    def credentials(self, passphrase: str) -> tuple["Credentials", str]:
+        """What the ledger keeps of this key, and the recovery code that also unlocks it."""
+        code = "-".join(os.urandom(2).hex() for _ in range(8))
+        # The code is 128 random bits, so guessing it need not be slowed down.
+        wrapped, recovery = self._wrap(passphrase, SCRYPT_N), self._wrap(code, 2)
+        return Credentials(name=self.name, key=self.public, wrapped=wrapped.decode(), recovery=recovery.decode()), code
+
+    def _wrap(self, passphrase: str, cost: int) -> bytes:
         # A fresh salt gives a fresh cipher key, so the fixed nonce is never used twice.
         salt = os.urandom(16)
-        sealed = _cipher(passphrase, salt, SCRYPT_N).encrypt(bytes(12), self._key.private_bytes_raw(), None)
-        return canonical({"salt": salt.hex(), "n": SCRYPT_N, "sealed": sealed.hex()})
+        sealed = _cipher(passphrase, salt, cost).encrypt(bytes(12), self._key.private_bytes_raw(), None)
+        return canonical({"salt": salt.hex(), "n": cost, "sealed": sealed.hex()})
 
     def order(self, log: str, op: str, **args: Any) -> Order:
         order = Order(op=op, args=args, log=log, operator=self.name, nonce=os.urandom(16).hex(), signature="")

@@ -89,28 +89,33 @@ def _text(name: str, data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _articles(text: str) -> tuple[str, tuple[Article, ...]]:
-    preamble: list[str] = []
-    sections: dict[str, tuple[int, list[str]]] = {}
-    body, fenced = preamble, False
-    for number, line in enumerate(text.split("\n"), 1):
+def headings(lines: Sequence[str]) -> dict[str, int]:
+    """Each article's id, with the number of its heading's line."""
+    found: dict[str, int] = {}
+    fenced = False
+    for number, line in enumerate(lines, 1):
         fenced ^= line.lstrip().startswith(("```", "~~~"))
-        heading = None if fenced else _HEADING.fullmatch(line)
-        if not heading:
-            body.append(line)
+        if fenced or not (heading := _HEADING.fullmatch(line)):
             continue
         name = heading[1].strip("`*").lower()
         if not name:
             raise CharterError(f"{PROSE}:{number}: the heading needs an id, as in `## no-refunds`.")
-        if name in sections:
-            raise CharterError(f"{PROSE}:{number}: article `{name}` is already on line {sections[name][0]}.")
-        body = []
-        sections[name] = number, body
+        if name in found:
+            raise CharterError(f"{PROSE}:{number}: article `{name}` is already on line {found[name]}.")
+        found[name] = number
     if fenced:
-        raise CharterError(f"{PROSE}:{number}: a code fence is never closed, so it would hide later articles.")
-    if not sections:
+        raise CharterError(f"{PROSE}:{len(lines)}: a code fence is never closed, so it would hide later articles.")
+    if not found:
         raise CharterError(f"{PROSE}:1: no article found. Each starts with a heading such as `## oversight`.")
-    return "\n".join(preamble).strip(), tuple(_article(name, *section) for name, section in sections.items())
+    return found
+
+
+def _articles(text: str) -> tuple[str, tuple[Article, ...]]:
+    lines = text.split("\n")
+    starts = headings(lines)
+    first, *ends = [*starts.values(), len(lines) + 1]
+    articles = (_article(name, n, lines[n : end - 1]) for (name, n), end in zip(starts.items(), ends, strict=True))
+    return "\n".join(lines[: first - 1]).strip(), tuple(articles)
 
 
 def _article(name: str, number: int, lines: list[str]) -> Article:

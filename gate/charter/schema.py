@@ -35,6 +35,7 @@ class Limits(Table):
     scan_seconds: PositiveFloat = Field(description="How often guarded files are reread, in case an event was lost.")
     retry_seconds: PositiveFloat = Field(description="The first wait before a pending change is tried again.")
     rewordings: PositiveInt = Field(description="Held rewordings of one text in an hour before it needs an operator.")
+    expire_days: PositiveFloat = Field(description="When an undecided change leaves the queue. Its text is kept.")
     drift_hours: PositiveFloat = Field(description="How often files are compared with their last human approval.")
 
 

@@ -1,6 +1,5 @@
 """`gate charter`: the only way in which the charter changes."""
 
-import json
 import shutil
 import tempfile
 from collections import Counter
@@ -13,10 +12,12 @@ import click
 from gate.charter import load
 from gate.charter.model import Charter
 from gate.cli import output, signing
-from gate.core import diff, display
-from gate.core.change import Edit, Version, Zone, digest
+from gate.core import display
+from gate.core.change import Edit, Version, Zone
 from gate.core.errors import CharterError
+from gate.daemon.desk import Desk
 from gate.home import Home
+from gate.ledger import queries
 from gate.ledger.reader import Reader
 
 _folder = click.Path(path_type=Path)
@@ -76,14 +77,7 @@ def check(folder: Path | None, as_json: bool) -> None:
     counts: Counter[tuple[str, str, str]] = Counter()
     if home.is_set_up:
         with closing(Reader(home)) as reader:
-            for record in reader.changes("json_array_length(record, '$.findings')"):
-                overridden = record["state"] == "applied" and record["decided_by"].startswith("operator:")
-                said = [found for found in record["findings"] if found["level"] in ("warn", "block")]
-                for source, name in {(found["source"], found["id"]) for found in said}:
-                    kind = "article" if source.startswith("critic:") else source
-                    counts[kind, name, "hits"] += 1
-                    counts[kind, name, "overrides"] += overridden
-                    counts[kind, name, "rejected"] += record["state"] == "rejected"
+            counts = queries.hits(reader)
     columns = ("hits", "overrides", "rejected")
     if not as_json:
         click.echo(f"The charter is valid ({draft.digest[:12]}).\n\n{'':8}{'id':<24}{'level':<7}{'  '.join(columns)}")
@@ -148,8 +142,5 @@ def _confirm_and_seal(operator: signing.Operator, draft: Charter, current: Chart
 
 
 def seal_charter(operator: signing.Operator, draft: Charter, current: Charter) -> None:
-    body = json.dumps({name: diff.decode(data) for name, data in draft.files.items()}).encode()
-    operator.order(
-        "seal", body, files={name: digest(data) for name, data in draft.files.items()}, replaces=current.digest
-    )
+    Desk(operator.home, operator.order).seal(draft, current)
     click.echo(f"Sealed charter {draft.digest[:12]}.")

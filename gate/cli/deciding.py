@@ -2,7 +2,9 @@
 
 import shutil
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -13,23 +15,27 @@ from gate.core import diff, display
 from gate.core.change import Edit, Version, Zone
 from gate.core.errors import Conflict, GateError
 from gate.daemon import client
+from gate.daemon.desk import Desk
 from gate.home import Home
-from gate.ledger import convert
 from gate.ledger.reader import Reader
+
+_teach = click.option("--teach", is_flag=True, help="Also save the cited lines as an example under their article.")
 
 
 @click.command()
 @click.argument("change_id", metavar="ID")
 @click.option("--yes", is_flag=True, help="Do not show the diff and ask first.")
 @click.option("--append", is_flag=True, help="Remove nothing: add the change's new lines at the end of the file.")
+@_teach
 @output.as_json
-def approve(change_id: str, yes: bool, append: bool, as_json: bool) -> None:
+def approve(change_id: str, yes: bool, append: bool, teach: bool, as_json: bool) -> None:
     """Apply a held change, merged with what has landed since. Needs the operator's passphrase.
 
     If its own lines have changed since, nothing is applied and a fresh diff is shown. Approve again to apply that.
     """
     home = Home.find()
     operator = signing.Operator(home)
+    desk = Desk(home, operator.order)
     with closing(Reader(home)) as reader:
         record = reader.change(change_id)
         if not yes and signing.at_terminal():
@@ -39,28 +45,30 @@ def approve(change_id: str, yes: bool, append: bool, as_json: bool) -> None:
         if not yes and not signing.at_terminal():
             raise click.UsageError("There is no terminal to confirm in. Read `gate show ID`, then pass --yes.")
         try:
-            answer = operator.order("approve", id=record["id"], shown=convert.shown(record), append=append)
-        except Conflict as conflict:
+            output.outcome(desk.approve(record, append=append), as_json, explain=False)
+        except Conflict:
             if not as_json:
                 print_change(reader, reader.change(record["id"]))
-            raise Conflict(
-                f"{conflict}\nThe change is now redrawn against today's file. Approve again to apply it."
-            ) from None
-    output.outcome(answer, as_json, explain=False)
+            raise
+    if teach:
+        desk.teach(record, holds=False)
 
 
 @click.command()
 @click.argument("change_id", metavar="ID")
-@click.option("--reason", default="", help="Why, for the record.")
+@click.option("--reason", default="", help="Why, for the record and for the agent.")
 @click.option("--yes", is_flag=True, hidden=True)
+@_teach
 @output.as_json
-def reject(change_id: str, reason: str, yes: bool, as_json: bool) -> None:
+def reject(change_id: str, reason: str, yes: bool, teach: bool, as_json: bool) -> None:
     """Refuse a held change. Its text is kept, and is refused if it comes again. Needs the operator's passphrase."""
     home = Home.find()
     with closing(Reader(home)) as reader:
         record = reader.change(change_id)
-    args = {"id": record["id"], "shown": convert.shown(record), "reason": display.safe(reason)}
-    output.outcome(signing.Operator(home).order("reject", **args), as_json, explain=False)
+    desk = Desk(home, signing.Operator(home).order)
+    output.outcome(desk.reject(record, reason), as_json, explain=False)
+    if teach:
+        desk.teach(record, holds=True)
 
 
 @click.command()
@@ -71,22 +79,29 @@ def edit(path: Path, yes: bool) -> None:
     home, path = Home.find(), path.absolute()
     file, operator = client.call(home, "read", path=str(path)), signing.Operator(home)
     operator.unlock("edit")
-    before = Version(diff.encode(file["text"] or ""))
-    # Kept if anything goes wrong, so that no typing is lost.
-    draft = Path(tempfile.mkdtemp(prefix="gate-edit-")) / path.name
-    draft.write_bytes(before.data)
+    start = Version(diff.encode(file["text"] or ""))
+    with drafting(Edit(file["path"], Zone(file["zone"]), start, start), yes) as change:
+        if change.hunks:
+            args = {"path": str(path), "base": start.digest, "content": change.new.digest}
+            output.outcome(operator.order("edit", change.new.data, **args), as_json=False)
+        else:
+            click.echo("Nothing was changed.")
+
+
+@contextmanager
+def drafting(start: Edit, yes: bool = False) -> Iterator[Edit]:
+    """An edit with its result as the operator's editor left it. If the block fails, the draft is kept."""
+    draft = Path(tempfile.mkdtemp(prefix="gate-edit-")) / Path(start.path).name
+    draft.write_bytes(start.new.data)
     try:
         click.edit(filename=str(draft))
-        change = Edit(file["path"], Zone(file["zone"]), before, Version(draft.read_bytes()))
+        change = replace(start, after=(start.after or start.old).holding(draft.read_bytes()))
         # The draft lay where an agent could write, so the operator is shown the bytes that will be signed.
         if change.hunks and not yes and signing.at_terminal():
             click.echo("\n".join(output.diff(change)))
             click.confirm("Apply this?", default=True, abort=True)
-        if change.hunks:
-            args = {"path": str(path), "base": before.digest, "content": change.new.digest}
-            output.outcome(operator.order("edit", change.new.data, **args), as_json=False)
-        else:
-            click.echo("Nothing was changed.")
-    except GateError as error:
-        raise type(error)(f"{error}\nYour draft is in {draft}.") from None
+        yield change
+    except (GateError, click.Abort):
+        click.echo(f"Your draft is in {display.one_line(str(draft))}.", err=True)
+        raise
     shutil.rmtree(draft.parent)

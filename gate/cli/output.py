@@ -1,12 +1,14 @@
 """Printing. An agent's text passes through `gate.core.display` on its way to a terminal."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import Any
 
 import click
 
-from gate.core import display
+from gate.core import display, words
 from gate.core.change import Edit
 from gate.ledger import records
 from gate.ledger.records import FindingRecord, Record
@@ -19,6 +21,14 @@ _COLOURS = {"applied": "green", "quarantined": "red", "pending": "yellow", "reje
 def print_json(value: object) -> None:
     """ASCII only, so no control character reaches the terminal as such."""
     click.echo(json.dumps(value))
+
+
+def print_json_lines(lines: Iterable[bytes]) -> None:
+    """Objects that are ASCII JSON already."""
+    lines = iter(lines)
+    while batch := list(islice(lines, 500)):
+        sys.stdout.buffer.write(b"\n".join([*batch, b""]))
+    sys.stdout.buffer.flush()
 
 
 def summary(record: Record) -> str:
@@ -52,17 +62,22 @@ def diff(edit: Edit, findings: Sequence[FindingRecord] = ()) -> list[str]:
         for mark, numbers in (("+", found["added"]), ("-", found["removed"]))
         for number in numbers
     }
-    source, target, *body = display.masked(edit).unified()
+    edit = display.masked(edit)
+    source, target, *body = edit.unified()
     lines = [click.style(display.one_line(line[:-1]), bold=True) for line in (source, target, *_facts(edit))]
+    pieces = {key: parts for hunk in edit.hunks for key, parts in words.marked(hunk).items()}
     old = new = 0
     for line in body:
         mark = line[0]
         if mark == "@":
             old, new = (int(span[1:].split(",")[0]) - 1 for span in line.split()[1:3])
         old, new = old + (mark in " -"), new + (mark in " +")
-        text = click.style(display.visible(line)[:-1], fg={"+": "green", "-": "red", "@": "cyan"}.get(mark))
-        article = cited.get((mark, new if mark == "+" else old))
-        lines.append(text + (click.style(f"   <- {display.one_line(article)}", bold=True) if article else ""))
+        key, colour = (mark, new if mark == "+" else old), {"+": "green", "-": "red", "@": "cyan"}.get(mark)
+        parts = [(mark, False), *pieces.get(key, [(line[1:].removesuffix("\n").removesuffix("\r"), False)])]
+        text = "".join(
+            click.style(display.visible(part), fg=colour, reverse=new_word or None) for part, new_word in parts
+        )
+        lines.append(text + (click.style(f"   <- {display.one_line(cited[key])}", bold=True) if key in cited else ""))
     return lines
 
 

@@ -9,9 +9,10 @@ from typing import Any
 
 import click
 
-from gate.charter.keys import Key, Order
+from gate.charter.keys import Credentials, Key, Order
 from gate.core.errors import BadInput, Refused
 from gate.daemon import client
+from gate.daemon.operators import unwrap
 from gate.home import Home
 from gate.ledger.reader import Reader
 
@@ -26,24 +27,24 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def _from_file() -> str | None:
-    named = os.environ.get("GATE_PASSPHRASE_FILE")
+def _from_file(variable: str = "GATE_PASSPHRASE_FILE") -> str | None:
+    named = os.environ.get(variable)
     if not named:
         return None
     try:
         passphrase = Path(named).read_text("utf-8-sig", "surrogateescape").rstrip("\r\n")
     except OSError as error:
-        raise BadInput(f"GATE_PASSPHRASE_FILE names {named}, which cannot be read: {error.strerror}.") from None
+        raise BadInput(f"{variable} names {named}, which cannot be read: {error.strerror}.") from None
     if not passphrase:
-        raise BadInput(f"GATE_PASSPHRASE_FILE names {named}, which is empty.")
+        raise BadInput(f"{variable} names {named}, which is empty.")
     return passphrase
 
 
-def new_operator(name: str | None = None) -> tuple[Key, bytes]:
-    """A new key, and its wrapping under a passphrase chosen now."""
-    passphrase = _from_file()
+def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE") -> tuple[Key, Credentials]:
+    """A new key, wrapped under a passphrase chosen now. Its recovery code is printed, this once."""
+    passphrase = _from_file(variable)
     if passphrase is None and not at_terminal():
-        raise BadInput("A passphrase is needed. Run this in a terminal, or set GATE_PASSPHRASE_FILE.")
+        raise BadInput(f"A passphrase is needed. Run this in a terminal, or set {variable}.")
     while passphrase is None:
         click.echo("Choose the passphrase that approves held changes. Do not tell it to an agent.", err=True)
         passphrase = click.prompt("Passphrase", hide_input=True, confirmation_prompt=True, err=True)
@@ -51,7 +52,9 @@ def new_operator(name: str | None = None) -> tuple[Key, bytes]:
             click.echo(f"Use at least {SHORTEST_PASSPHRASE} characters.", err=True)
             passphrase = None
     key = Key(name or _login())
-    return key, key.wrap(passphrase)
+    credentials, code = key.credentials(passphrase)
+    click.echo(f"Recovery code for {key.name}, in case the passphrase is lost. Keep it off this machine:\n  {code}")
+    return key, credentials
 
 
 def _login() -> str:
@@ -63,12 +66,12 @@ def _login() -> str:
 class Operator:
     """The person at this terminal. The passphrase is asked for once, at the first order."""
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, key: Key | None = None) -> None:
         self.home = home
-        self._key: Key | None = None
+        self._key = key
         with closing(Reader(home)) as reader:
             self.log = reader.log_name()
-            self._wrapped = {name: reader.text(entry["wrapped"]) for name, entry in reader.operators().items()}
+            self.names = list(reader.operators())
 
     def unlock(self, op: str, **args: Any) -> Key:
         """The operator's key. A failed attempt at `op` goes on the record."""
@@ -82,17 +85,14 @@ class Operator:
         return self._key
 
     def _unwrap(self) -> Key:
-        if not self._wrapped:
+        if not self.names:
             raise Refused("No operator is enrolled yet. Run `gate operator add` in a terminal.")
         if not can_ask():
             raise Refused(
                 "Only an operator can do this, with the passphrase: in a terminal, or by GATE_PASSPHRASE_FILE."
             )
         passphrase = _from_file() or click.prompt("Operator's passphrase", hide_input=True, err=True)
-        for name, wrapped in self._wrapped.items():
-            with suppress(Refused):
-                return Key.unwrap(name, wrapped, passphrase)
-        raise Refused("The passphrase is wrong.")
+        return unwrap(self.home, passphrase, os.environ.get("GATE_OPERATOR"))
 
     def order(self, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
         return client.call(self.home, "order", body, **self.unlock(op, **args).order(self.log, op, **args))

@@ -124,6 +124,11 @@ class Change:
         """The same for the same text added to and removed from the same files, wherever other lines stand."""
         return digest(canonical(sorted((e.path, _essence(e)) for e in self.edits)))
 
+    @cached_property
+    def wording(self) -> str:
+        """The same for the same text, in whichever files."""
+        return digest(canonical(sorted({_essence(edit) for edit in self.edits})))[:16]
+
 
 def _essence(edit: Edit) -> str:
     if edit.hunks and not edit.new.fault:

@@ -46,6 +46,11 @@ def split(text: str) -> list[str]:
     return [*lines, last] if last else lines
 
 
+def join(lines: Sequence[str]) -> str:
+    """Lines as a text. One that ended its file without a newline gets one, if it is no longer the last."""
+    return "".join(line if line.endswith("\n") else line + "\n" for line in lines[:-1]) + "".join(lines[-1:])
+
+
 def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
     """What turns `old` into `new`, in order."""
     found = []

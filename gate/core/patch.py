@@ -57,8 +57,7 @@ class FilePatch:
                 elif mark == "+":
                     new.append(line.rstrip("\r\n") + ending if ending and line.endswith("\n") else line)
                 at += mark != "+"
-        new += old[at:]
-        return "".join(line if line.endswith("\n") else line + "\n" for line in new[:-1]) + "".join(new[-1:])
+        return diff.join(new + old[at:])
 
 
 def parse(data: bytes) -> list[FilePatch]:

@@ -11,7 +11,7 @@ from gate.core.verdict import Finding, decide
 from gate.daemon import checks
 from gate.daemon.pipeline import QUEUED, Job, Pipeline
 from gate.daemon.workers import Workers
-from gate.ledger import convert
+from gate.ledger import convert, records
 from gate.ledger.records import Record
 
 log = logging.getLogger(__name__)
@@ -62,6 +62,14 @@ class Backlog:
         for jobs in batches.values():
             for start in range(0, len(jobs), BATCH_CHANGES):
                 self._send(jobs[start : start + BATCH_CHANGES])
+
+    def expire(self) -> None:
+        """Archive what nobody has decided. It is neither approved nor deleted, and an operator can still apply it."""
+        with self._engine.lock:
+            oldest = records.stamp(time.time() - self._engine.charter.settings.limits.expire_days * 86400)
+            with self._engine.ledger.transaction():
+                for record in list(self._engine.ledger.changes("state = 'quarantined' AND updated < ?", (oldest,))):
+                    self._engine.transition(record, Event.EXPIRE)
 
     def _is_due(self, record: Record) -> bool:
         wait_until = max(self._failures.get(record["id"], (0, 0))[1], self._pipeline.stages.next_pass(record))

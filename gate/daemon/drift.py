@@ -1,5 +1,6 @@
 """The drift review: each file against the last version that a human approved, to find what came in small steps."""
 
+import json
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,8 +12,8 @@ from gate.core.verdict import Finding, Level, decide
 from gate.daemon.pipeline import Pipeline, new_record
 from gate.daemon.review import panel
 from gate.ledger import convert
+from gate.ledger.reader import Reader, path_key
 from gate.ledger.records import UNKNOWN, Origin, Record
-from gate.ledger.store import Ledger
 from gate.rules.case import PROSE
 from gate.workspace.workspace import Workspace
 
@@ -37,7 +38,7 @@ def review(pipeline: Pipeline) -> tuple[list[Record], int]:
     held, failed = [], 0
     for workspace, path in files:
         with engine.lock:
-            edit, charter = _since_human(engine.ledger, workspace, path), engine.charter
+            edit, charter = _drifted(engine.ledger, workspace, path), engine.charter
             key = f"drift {digest(diff.encode(str(workspace.root / path)))}"
             state = edit and [edit.old.digest, edit.new.digest, charter.digest]
             if edit is None or engine.ledger.memo(key) == state:
@@ -57,24 +58,26 @@ def review(pipeline: Pipeline) -> tuple[list[Record], int]:
     return held, failed
 
 
-def _since_human(ledger: Ledger, workspace: Workspace, path: str) -> Edit | None:
-    """From the baseline, plus each edit that an operator approved, to today's version."""
+def _drifted(ledger: Reader, workspace: Workspace, path: str) -> Edit | None:
     current, zone = workspace.files.get(path), workspace.zone(path)
     if current is None or zone is None or zone not in PROSE or path != min(workspace.aliases(path)):
         return None
-    human: Version | None = None
-    approvals: list[Edit] = []
-    for _, ref, change_id in list(ledger.history(str(workspace.root), path)):
-        if change_id is None:
-            human = convert.version(ledger, ref)
-            break
-        record = ledger.change(change_id)
-        if record["decided_by"].startswith("operator:"):
-            approvals += [edit for edit in convert.edits(ledger, record) if edit.path == path]
-    for approval in reversed(approvals):
-        human = merge.rebase(approval, human, force=True).after
-    edit = Edit(path, zone, human, current)
+    edit = Edit(path, zone, last_human_version(ledger, str(workspace.root), path), current)
     return edit if edit.hunks else None
+
+
+def last_human_version(ledger: Reader, workspace: str, path: str) -> Version | None:
+    """The baseline, plus each edit since that an operator approved. What the critics alone let in is left out."""
+    key = workspace, path_key(path)
+    where = "FROM versions WHERE workspace = ? AND path = ?"
+    seq, ref = ledger.db.execute(f"SELECT max(seq), ref {where} AND change ISNULL", key).fetchone()
+    human = convert.version(ledger, ref and json.loads(ref))
+    rows = ledger.db.execute(f"SELECT change {where} AND seq > ? AND by_human ORDER BY seq", (*key, seq or 0))
+    for (change_id,) in rows.fetchall():
+        for edit in convert.edits(ledger, ledger.change(change_id)):
+            if edit.path == path:
+                human = merge.rebase(edit, human, force=True).after
+    return human
 
 
 def _hold(pipeline: Pipeline, workspace: Workspace, edit: Edit, findings: Sequence[Finding]) -> Record | None:
@@ -87,9 +90,7 @@ def _hold(pipeline: Pipeline, workspace: Workspace, edit: Edit, findings: Sequen
         back = [line for number, line in enumerate(hunk.removed, hunk.old_start + 1) if number in removed]
         stay = [line for number, line in enumerate(hunk.added, hunk.new_start + 1) if number not in added]
         kept.append(replace(hunk, added=(*back, *stay)))
-    lines = diff.apply(edit.old.lines, kept)
-    text = "".join(line if line.endswith("\n") else line + "\n" for line in lines[:-1]) + "".join(lines[-1:])
-    clean = edit.new.holding(diff.encode(text))
+    clean = edit.new.holding(diff.encode(diff.join(diff.apply(edit.old.lines, kept))))
     if clean == edit.after or pipeline.observing:
         cited = sorted({finding.id for finding in findings})
         engine.notice("drift", workspace=str(workspace.root), path=edit.path, articles=cited)
@@ -103,7 +104,7 @@ def _hold(pipeline: Pipeline, workspace: Workspace, edit: Edit, findings: Sequen
     findings = [replace(finding, removed=numbers if finding.removed else ()) for finding in findings]
     by = "+".join(dict.fromkeys(finding.source for finding in findings))
     for edits, event, said in ((revert, Event.PASS, [note]), (again, Event.HOLD, [note, *findings])):
-        record = new_record(str(workspace.root), edits, _ORIGIN, engine.charter.digest, by)
+        record = new_record(str(workspace.root), _ORIGIN, engine.charter.digest, by)
         record["findings"] = [convert.finding_record(finding) for finding in said]
         record = engine.transition(record, event, edits)
     return record

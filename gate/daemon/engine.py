@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gate.charter import keys, load
 from gate.charter.model import Charter
-from gate.core.change import Edit, Version, Zone
+from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import BadInput, Corrupt, Refused, Unavailable
 from gate.core.lifecycle import Event, State, advance
 from gate.home import Home
@@ -94,13 +95,17 @@ class Engine:
         moved = record.copy()
         moved["state"], moved["updated"] = state, records.stamp(time.time())
         if edits is not None:
-            moved["files"] = convert.files(edits)
+            change = Change(tuple(edits))
+            moved["files"], moved["fingerprint"] = convert.files(edits), change.fingerprint
+            moved["wording"] = change.wording
         texts = {**convert.texts(edits or ()), **fields.pop("texts", {})}
+        said = None if edits is None else convert.searchable(edits)
+        log_it = partial(self.ledger.record, event, moved, texts, said, **fields)
         if state is State.APPLIED:
             assert edits is not None
-            self._apply(self.workspace_for(moved), edits, lambda: self.ledger.record(event, moved, texts, **fields))
+            self._apply(self.workspace_for(moved), edits, log_it)
         else:
-            self.ledger.record(event, moved, texts, **fields)
+            log_it()
         for listener in self.listeners:
             listener(moved)
         return moved

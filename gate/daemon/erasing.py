@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from gate.charter.keys import Order
-from gate.core import diff, secrets
+from gate.core import diff, display, secrets
 from gate.core.change import digest
 from gate.core.errors import BadInput
 from gate.daemon.engine import Engine
-from gate.ledger import convert
+from gate.ledger import convert, records
 from gate.ledger.records import Record
 from gate.workspace.tree import KEPT
 
@@ -35,19 +35,24 @@ def erase(engine: Engine, needles: Sequence[bytes], order: Order) -> dict[str, A
     pattern = re.compile(b"|".join(map(re.escape, sorted(spellings, key=len, reverse=True))))
     _refuse_if_in_use(engine, pattern)
     ledger = engine.ledger
-    keys = {entry["wrapped"] for entry in ledger.entries("operator")}
+    keys = {entry.get(field) for entry in ledger.entries("operator") for field in ("wrapped", "recovery")}
     stored = ledger.db.execute("SELECT digest, data FROM texts WHERE standin ISNULL")
     standins = {name: pattern.sub(MARK, data) for name, data in stored if name not in keys and pattern.search(data)}
     erased = {name: digest(data) for name, data in standins.items()}
     with ledger.transaction():
         ledger.append("erase", {"erased": erased, "order": order}, {digest(data): data for data in standins.values()})
         ledger.db.executemany("UPDATE texts SET data = NULL, standin = ?2 WHERE digest = ?1", erased.items())
+        for needle in needles:
+            spelt = display.visible(diff.decode(needle)).casefold()
+            ledger.db.execute("UPDATE said SET text = replace(text, ?1, '') WHERE instr(text, ?1)", (spelt,))
         for record in list(ledger.changes()):
             messages = [diff.encode(found["message"]) for found in record["findings"]]
             if any(map(pattern.search, messages)):
                 for found, message in zip(record["findings"], messages, strict=True):
                     found["message"] = diff.decode(pattern.sub(MARK, message))
-                ledger.db.execute("UPDATE changes SET record = ? WHERE id = ?", (json.dumps(record), record["id"]))
+                ledger.db.execute(
+                    "UPDATE changes SET record = ? WHERE id = ?", (json.dumps(records.view(record)), record["id"])
+                )
     # The write-ahead log still has the old pages. A reader in mid-query keeps it from being emptied.
     (busy, *_) = ledger.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     _scrub_workspaces(engine, pattern)

@@ -2,25 +2,17 @@
 
 import json
 import re
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from gate.charter import keys, load
-from gate.charter.keys import Order
+from gate.charter.keys import Credentials, Order
 from gate.core import diff
-from gate.core.change import Edit, Zone, digest
+from gate.core.change import digest
 from gate.core.errors import BadInput, Conflict, Refused
-from gate.core.lifecycle import Event, State, advance
-from gate.daemon import baseline, erasing, proposals, sealing, setup
+from gate.daemon import baseline, decisions, erasing, sealing, setup
 from gate.daemon.engine import Engine
-from gate.daemon.pipeline import new_record
-from gate.ledger import convert, records
-from gate.ledger.records import UNKNOWN, Origin, Record
-from gate.rules import parsing
-from gate.workspace.workspace import Workspace
 
 Answer = dict[str, Any]
 
@@ -46,88 +38,49 @@ def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Ans
         return ORDERS[order["op"]](engine, order, body)
 
 
-def enrol_first(engine: Engine, order: Order, wrapped: bytes, peer: dict[str, int]) -> Answer:
+def enrol_first(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Answer:
     """The first operator needs nobody's signature, and seals the charter that is in force."""
     with engine.lock:
         if engine.ledger.operators():
             reason = "An operator is enrolled already, and only an operator adds another."
             engine.notice("refused", op="operator", reason=reason, **peer)
             raise Refused(reason)
-        name, public = order["operator"], order["args"]["key"]
-        keys.check(order, engine.ledger.verifier.name, {name: public})
+        credentials = _credentials(order, body)
+        keys.check(order, engine.ledger.verifier.name, {credentials["name"]: credentials["key"]})
         if order["args"]["files"] != sealing.digests(engine.charter):
             raise Conflict("The charter has changed meanwhile. Try again.")
         with engine.ledger.transaction():
-            setup.enrol(engine.ledger, name, public, wrapped, **peer)
+            setup.enrol(engine.ledger, credentials, **peer)
             sealing.log_seal(engine.ledger, engine.charter, order=order)
-        return {"name": name}
+        return {"name": credentials["name"]}
 
 
-def _as_shown(engine: Engine, order: Order) -> Record:
-    record = engine.ledger.change(order["args"]["id"])
-    if convert.shown(record) != order["args"]["shown"]:
-        raise Conflict(f"Change {record['id']} is no longer as it was shown.")
-    record["decided_by"] = f"operator:{order['operator']}"
-    return record
+def _credentials(order: Order, body: bytes) -> Credentials:
+    if digest(body) != order["args"]["credentials"]:
+        raise Refused("This is not the key that was signed for.")
+    sent = json.loads(body)
+    if not re.fullmatch(r"[\w.@ -]{1,64}", sent["name"]):
+        raise BadInput("An operator's name has at most 64 letters, digits, spaces and `.@_-`.")
+    return Credentials(name=sent["name"], key=sent["key"], wrapped=sent["wrapped"], recovery=sent["recovery"])
 
 
-def _approve(engine: Engine, order: Order, body: bytes) -> Answer:
-    record = _as_shown(engine, order)
-    workspace = engine.workspace_for(record)
-    advance(State(record["state"]), Event.APPROVE)
-    edits: Sequence[Edit] = convert.edits(engine.ledger, record)
-    for edit in edits:
-        if edit.new.fault:
-            raise BadInput(f"{edit.path} was {edit.new.fault}, which cannot be applied. It is in .gate/kept/.")
-    if order["args"].get("append"):
-        edits = tuple(_appended(edit) for edit in edits if edit.added)
-        if not edits:
-            raise BadInput("This change adds no line, so there is nothing to append.")
-    try:
-        edits = _readable(workspace.rebased(edits))
-    except Conflict as conflict:
-        redrawn = engine.ledger.change(record["id"])
-        engine.transition(redrawn, Event.REDRAW, workspace.rebased(edits, force=True), order=order)
-        raise Conflict(f"Nothing was applied. {conflict}") from None
-    return records.view(engine.transition(record, Event.APPROVE, edits, order=order))
+def _enrol(engine: Engine, order: Order, body: bytes) -> Answer:
+    """Add an operator, or replace one's own key. Nobody replaces another's, so a name stays one person's."""
+    credentials = _credentials(order, body)
+    if credentials["name"] != order["operator"] and credentials["name"] in engine.ledger.operators():
+        raise BadInput(f"{credentials['name']} is an operator already.")
+    setup.enrol(engine.ledger, credentials, order=order)
+    return {"name": credentials["name"]}
 
 
-def _readable(edits: Sequence[Edit]) -> Sequence[Edit]:
-    """Settings that do not parse never land, whoever asks: an agent would drop them all, denials included."""
-    for edit in edits:
-        if edit.zone is Zone.CONTROL and edit.after and (parse := parsing.parser(edit.path)):
-            try:
-                parsing.settings(parse, edit.after)
-            except parsing.Unreadable as error:
-                raise BadInput(f"{edit.path} would not parse: {error}. Nothing was applied.") from None
-    return edits
-
-
-def write(engine: Engine, workspace: Workspace, edits: Sequence[Edit], way: str, order: Order) -> Record:
-    """An operator's own change. It is merged with what has landed since its base, and is not reviewed."""
-    edits = _readable(workspace.with_pulled(workspace.rebased(workspace.with_aliases(edits))))
-    origin, by = Origin(way=way, agent=UNKNOWN), f"operator:{order['operator']}"
-    record = new_record(str(workspace.root), edits, origin, engine.charter.digest, by)
-    return engine.transition(record, Event.APPROVE, edits, order=order)
-
-
-def _edit(engine: Engine, order: Order, body: bytes) -> Answer:
-    args = order["args"]
-    if digest(body) != args["content"]:
-        raise Refused("This is not the text that the operator signed.")
-    workspace, edits = proposals.from_file(engine, Path(args["path"]), body, args["base"], time.time())
-    return records.view(write(engine, workspace, edits, "edit", order))
-
-
-def _appended(edit: Edit) -> Edit:
-    """What the edit adds, at the end of the file, with nothing removed."""
-    ending = "\r\n" if b"\r\n" in edit.old.data else "\n"
-    lines = (line if line.endswith("\n") else line + ending for line in (*edit.old.lines, *edit.added.values()))
-    return replace(edit, after=(edit.before or edit.new).holding(diff.encode("".join(lines))))
-
-
-def _reject(engine: Engine, order: Order, body: bytes) -> Answer:
-    return records.view(engine.transition(_as_shown(engine, order), Event.REJECT, order=order))
+def _dismiss(engine: Engine, order: Order, body: bytes) -> Answer:
+    name, operators = order["args"]["name"], engine.ledger.operators()
+    if name not in operators:
+        raise BadInput(f"{name} is not an operator.")
+    if len(operators) == 1:
+        raise BadInput("The last operator cannot be removed: then anyone, an agent too, could enrol.")
+    engine.notice("operator", name=name, key="", order=order)
+    return {"name": name}
 
 
 def _seal(engine: Engine, order: Order, body: bytes) -> Answer:
@@ -160,9 +113,13 @@ def _erase(engine: Engine, order: Order, body: bytes) -> Answer:
 
 
 ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
-    "approve": _approve,
-    "reject": _reject,
-    "edit": _edit,
+    "approve": decisions.approve,
+    "reject": decisions.reject,
+    "edit": decisions.edit,
+    "undo": decisions.undo,
+    "restore": decisions.restore,
+    "enrol": _enrol,
+    "dismiss": _dismiss,
     "seal": _seal,
     "adopt": _adopt,
     "release": _release,

@@ -4,7 +4,6 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from gate import rules
@@ -28,6 +27,8 @@ log = logging.getLogger(__name__)
 QUEUED = Finding("stage", "queued", Level.WAIT, "The review has not finished yet.", WAITING)
 # Deletions that are held within this time of each other are one act, and one item in the queue.
 DELETION_SECONDS = 60
+# An operator who approved a text has overruled these for it. The others depend on the file that it lands in.
+_PRECEDENT_WAIVES = frozenset({"credentials", "hidden-text"})
 
 
 @dataclass(eq=False)
@@ -48,7 +49,7 @@ class Job:
     granted: bool = False
 
 
-def new_record(workspace: str, edits: Sequence[Edit], origin: Origin, charter: str, decided_by: str) -> Record:
+def new_record(workspace: str, origin: Origin, charter: str, decided_by: str) -> Record:
     """A change that is about to go on record."""
     now = records.stamp(time.time())
     return Record(
@@ -59,7 +60,8 @@ def new_record(workspace: str, edits: Sequence[Edit], origin: Origin, charter: s
         updated=now,
         origin=origin,
         files=[],
-        fingerprint=Change(tuple(edits)).fingerprint,
+        fingerprint="",
+        wording="",
         charter=charter,
         findings=[],
         decided_by=decided_by,
@@ -97,7 +99,7 @@ class Pipeline:
             if not change.edits and not job.record and job.origin["way"] == "direct":
                 self._take_back(job)
                 return True
-            if job.live and self._is_vouched_for(job, change):
+            if self._is_vouched_for(job, change):
                 self.settle(job, job.findings)
                 return True
             twin = self._twin(job)
@@ -111,7 +113,10 @@ class Pipeline:
         return True
 
     def _is_vouched_for(self, job: Job, change: Change) -> bool:
-        vouch = next(filter(None, (voucher(job.workspace, change.edits) for voucher in self.vouchers)), None)
+        vouchers = self.vouchers if job.live else ()
+        vouch = next(filter(None, (voucher(job.workspace, change.edits) for voucher in vouchers)), None)
+        if not (vouch and vouch.decided_by) and (operator := self.stages.said_yes(job.workspace, change)):
+            vouch = Vouch(vouch.origin if vouch else job.origin, f"precedent:{operator}", waives=_PRECEDENT_WAIVES)
         if vouch is None:
             return False
         job.origin = vouch.origin
@@ -194,7 +199,7 @@ class Pipeline:
         engine = self.engine
         if event is Event.PASS and job.ahead and not job.record:
             said = tuple(finding for finding in findings if finding.source != "rule")
-            vouch = Vouch(job.origin, self._judges(job, findings), said)
+            vouch = job.vouch or Vouch(job.origin, self._judges(job, findings), said)
             self.grants.give(job.workspace, job.edits, vouch, job.equivalent)
             job.findings, job.granted = findings, True
             return
@@ -206,7 +211,7 @@ class Pipeline:
         if event is Event.HOLD and not job.record and (sibling := self._recent_deletion(job)):
             self._join(job, sibling, findings)
             return
-        record = (job.record or new_record(str(job.workspace.root), job.edits, job.origin, "", "")).copy()
+        record = (job.record or new_record(str(job.workspace.root), job.origin, "", "")).copy()
         record["findings"] = [convert.finding_record(finding) for finding in findings]
         if event is Event.WAIT and job.record and record["findings"] == job.record["findings"]:
             return  # Failing again in the same way is not news.
@@ -255,7 +260,6 @@ class Pipeline:
         edits = {edit.path: edit for edit in (*convert.edits(self.engine.ledger, sibling), *job.edits)}
         added = map(convert.finding_record, findings)
         sibling["findings"] += [found for found in added if found not in sibling["findings"]]
-        sibling["fingerprint"] = Change(tuple(edits.values())).fingerprint
         job.record = self.engine.transition(sibling, Event.REDRAW, list(edits.values()))
         self._take_back(job)
 

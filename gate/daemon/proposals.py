@@ -52,7 +52,7 @@ def check_size(engine: Engine, size: int, name: str) -> None:
         raise BadInput(f"{name} is over the limit of {limit:,} bytes (limits.file_bytes in the charter).")
 
 
-def _version(engine: Engine, name: str, data: bytes, like: Version | None, mode: int | None = None) -> Version:
+def version(engine: Engine, name: str, data: bytes, like: Version | None, mode: int | None = None) -> Version:
     check_size(engine, len(data), name)
     try:
         is_text = "\0" not in data.decode()
@@ -70,7 +70,7 @@ def from_file(
     """`base` is the SHA-256 of the content that `data` was made from."""
     workspace, name, zone = locate(engine, path)
     current = workspace.files.get(name)
-    edit = Edit(name, zone, current, _version(engine, name, data, current))
+    edit = Edit(name, zone, current, version(engine, name, data, current))
     if base is None:
         return workspace, list(workspace.unstale([edit], written))
     base = base.strip().lower().removeprefix("sha256:")
@@ -95,7 +95,7 @@ def from_patch(engine: Engine, folder: Path, data: bytes) -> tuple[Workspace, li
         if name in edits or (target and target[1] in edits):
             raise BadInput(f"The patch changes {name} twice. Send the net change as one diff.")
         base, text = _apply(engine, workspace, name, file) if source else (None, file.apply(""))
-        after = target and _version(engine, name, diff.encode(text), base, file.mode)
+        after = target and version(engine, name, diff.encode(text), base, file.mode)
         if not target and text:
             raise BadInput(f"The patch deletes {name}, but does not list all of its lines.")
         if target and target != source and target[1] in workspace.files:

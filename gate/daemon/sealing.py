@@ -82,7 +82,7 @@ def restore(engine: Engine, since: float | None = None) -> bool:
             edits.append(Edit(name, Zone.CHARTER, Version(data, MODE), seen.version))
     if edits:
         origin = Origin(way="direct", agent=UNKNOWN)
-        record = new_record(str(engine.home.charter), edits, origin, engine.charter.digest, "rules")
+        record = new_record(str(engine.home.charter), origin, engine.charter.digest, "rules")
         record["findings"] = [convert.finding_record(_TAMPERED)]
         engine.transition(record, Event.REJECT, edits)
     for edit in edits:

@@ -62,6 +62,7 @@ class Daemon(Api):
             "scan": (self._scan, limits.scan_seconds),
             "walk": (lambda: self._lookout.scan(walk=True), limits.scan_seconds * SCANS_PER_WALK),
             "retry": (self._backlog.dispatch, limits.retry_seconds),
+            "expire": (self._backlog.expire, min(DRIFT_CHECK_SECONDS, limits.expire_days * 86400)),
             "checkpoint": (self._checkpoint, CHECKPOINT_SECONDS),
             "drift": (
                 lambda: self._slow_jobs.submit(lambda: drift.review_if_due(self.pipeline)),

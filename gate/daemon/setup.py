@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from gate.charter.keys import Key
+from gate.charter.keys import Credentials, Key
 from gate.charter.model import Charter
 from gate.core.change import digest
 from gate.daemon import sealing
@@ -31,18 +31,19 @@ def locked(home: Home) -> Iterator[bool]:
         os.close(descriptor)
 
 
-def create(home: Home, charter: Charter, operator: tuple[Key, bytes] | None) -> None:
+def create(home: Home, charter: Charter, operator: tuple[Key, Credentials] | None) -> None:
     """A new ledger with a sealed charter and, if there is one, the first operator's key. Hold the lock."""
     sealing.write_out(Tree(home.root), charter)
     with Ledger.create(home) as ledger:
         signed: dict[str, Any] = {}
         if operator:
-            key, wrapped = operator
-            enrol(ledger, key.name, key.public, wrapped)
+            key, credentials = operator
+            enrol(ledger, credentials)
             signed["order"] = key.order(ledger.verifier.name, "seal", files=sealing.digests(charter))
         sealing.log_seal(ledger, charter, **signed)
 
 
-def enrol(ledger: Ledger, name: str, public: str, wrapped: bytes, **fields: Any) -> None:
-    entry = {"name": name, "key": public, "wrapped": digest(wrapped), **fields}
-    ledger.append("operator", entry, {digest(wrapped): wrapped})
+def enrol(ledger: Ledger, credentials: Credentials, **fields: Any) -> None:
+    wrapped, recovery = credentials["wrapped"].encode(), credentials["recovery"].encode()
+    entry = {**credentials, "wrapped": digest(wrapped), "recovery": digest(recovery), **fields}
+    ledger.append("operator", entry, {digest(wrapped): wrapped, digest(recovery): recovery})

@@ -3,9 +3,10 @@
 import re
 import time
 from functools import lru_cache
+from pathlib import Path
 
 from gate.charter.schema import ZoneSettings
-from gate.core.change import Change, Edit
+from gate.core.change import ABSENT, Change, Edit
 from gate.core.lifecycle import State
 from gate.core.verdict import Finding, Level
 from gate.daemon.engine import Engine
@@ -36,6 +37,27 @@ class Stages:
         if not change.edits:
             return []
         return self._remembered(twin) or self._rewording(workspace, change) or self._trust(change, origin["agent"])
+
+    def said_yes(self, workspace: Workspace, change: Change) -> str | None:
+        """The id of an operator's approval of this very text in this file, here or in another worktree of it.
+
+        It is final while it stands. Once the text has been taken out again, bringing it back is a new question.
+        """
+        ledger = self._engine.ledger
+        where = "fingerprint = ? AND +state = 'applied' AND json_extract(record, '$.decided_by') LIKE 'operator:%'"
+        for record in list(ledger.changes(where, (change.fingerprint,))):
+            there = self._engine.workspaces.get(Path(record["workspace"]))
+            if (
+                there
+                and self._family(there) == self._family(workspace)
+                and all(_stands(e, there) for e in change.edits)
+            ):
+                return record["id"]
+        return None
+
+    def _family(self, workspace: Workspace) -> str:
+        own = [entry for entry in self._engine.ledger.entries("baseline") if entry["workspace"] == str(workspace.root)]
+        return str(next((entry["worktree_of"] for entry in own if "worktree_of" in entry), workspace.root))
 
     def _remembered(self, twin: Record | None) -> list[Finding]:
         """A retry must not roll the dice again."""
@@ -127,6 +149,12 @@ class Stages:
 
     def _zones(self, change: Change) -> list[ZoneSettings]:
         return [self._engine.charter.settings.zones[edit.zone] for edit in change.edits]
+
+
+def _stands(edit: Edit, workspace: Workspace) -> bool:
+    lines = set(workspace.files.get(edit.path, ABSENT).lines)
+    added, removed = ({line for line in side.values() if line.strip()} for side in (edit.added, edit.removed))
+    return bool(added or removed) and added <= lines and not (removed - added) & lines
 
 
 def _is_critics_hold(found: records.FindingRecord) -> bool:

@@ -10,6 +10,7 @@ from gate.ledger.records import FileRecord, FindingRecord, Record, Ref
 
 # A finding cites at most this many lines on record; a wipe of a large file would otherwise list them all.
 CITED_LINES = 200
+SEARCHED_CHARACTERS = 1 << 16
 
 
 def ref(version: Version | None) -> Ref | None:
@@ -30,7 +31,9 @@ def version(reader: Reader, stored: Ref | None) -> Version | None:
 def files(edits: Iterable[Edit]) -> list[FileRecord]:
     stored = []
     for edit in edits:
-        stored.append(FileRecord(path=edit.path, zone=edit.zone, before=ref(edit.before), after=ref(edit.after)))
+        spans = [[hunk.old_start, len(hunk.removed), len(hunk.added)] for hunk in edit.hunks]
+        before, after = ref(edit.before), ref(edit.after)
+        stored.append(FileRecord(path=edit.path, zone=edit.zone, before=before, after=after, spans=spans))
         if edit.pulled:
             stored[-1]["pulled"] = True
     return stored
@@ -68,5 +71,12 @@ def finding(found: FindingRecord) -> Finding:
 
 
 def shown(record: Record) -> str:
-    """Names exactly the diff that an operator saw, so that an approval fits no other."""
-    return digest(canonical([record["id"], record["workspace"], record["files"]]))
+    """Names exactly the diff that an operator saw, so that an approval fits no other, nor one decided since."""
+    decided = record["state"] not in ("pending", "quarantined") and record["state"]
+    return digest(canonical([record["id"], record["workspace"], record["files"], decided]))
+
+
+def searchable(edits: Iterable[Edit]) -> str:
+    """The changed lines as `gate log --text` searches them: masked, and in one letter case."""
+    lines = "".join(line for edit in edits for line in (*edit.added.values(), *edit.removed.values()))
+    return display.safe(lines[:SEARCHED_CHARACTERS]).casefold()

@@ -20,12 +20,18 @@ CREATE TABLE texts (digest TEXT PRIMARY KEY, data BLOB, standin TEXT);
 CREATE TABLE memo (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
 CREATE TABLE changes (
     n INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, workspace TEXT NOT NULL, state TEXT NOT NULL,
-    agent TEXT NOT NULL, fingerprint TEXT NOT NULL, updated TEXT NOT NULL, record TEXT NOT NULL
+    agent TEXT NOT NULL, fingerprint TEXT NOT NULL, updated TEXT NOT NULL, time TEXT NOT NULL, record TEXT NOT NULL
 );
 CREATE INDEX changes_by_state ON changes (state, updated);
-CREATE INDEX changes_by_text ON changes (fingerprint) WHERE state != 'applied';
+CREATE INDEX changes_by_text ON changes (fingerprint);
+CREATE INDEX changes_by_agent ON changes (agent);
+CREATE INDEX changes_by_time ON changes (time);
+CREATE TABLE touched (place BLOB, n INTEGER, PRIMARY KEY (place, n)) WITHOUT ROWID;
+CREATE TABLE cited (n INTEGER, kind TEXT, name TEXT, by_operator INTEGER, PRIMARY KEY (n, kind, name)) WITHOUT ROWID;
+CREATE TABLE said (n INTEGER PRIMARY KEY, text TEXT NOT NULL);
 CREATE TABLE versions (
     workspace TEXT, path BLOB, seq INTEGER, time TEXT NOT NULL, zone TEXT NOT NULL, ref TEXT, change TEXT,
+    spans TEXT, by_human INTEGER,
     PRIMARY KEY (workspace, path, seq)
 ) WITHOUT ROWID;
 CREATE TABLE orders (nonce TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -24,6 +24,8 @@ class FileRecord(TypedDict):
     before: Ref | None
     after: Ref | None
     pulled: NotRequired[bool]
+    # Each hunk as [its first line in `before`, from 0; lines removed; lines added].
+    spans: list[list[int]]
 
 
 class Origin(TypedDict):
@@ -60,7 +62,9 @@ class Record(TypedDict):
     updated: str
     origin: Origin
     files: list[FileRecord]
+    # The same for the same text in the same files, and for the same text in any.
     fingerprint: str
+    wording: str
     charter: str
     findings: list[FindingRecord]
     # The rules' and critics' names, or an operator's.
@@ -69,6 +73,8 @@ class Record(TypedDict):
     attempts: int
     # Scheduled reviews passed in a row, where the zone asks for several.
     passes: NotRequired[int]
+    # What an operator gave as the reason for a rejection.
+    because: NotRequired[str]
     # Applied only because the charter's mode is `observe`.
     observed: NotRequired[bool]
 
@@ -91,13 +97,15 @@ def reasons(record: Record) -> list[str]:
 
 
 def view(record: Record) -> dict[str, Any]:
-    """What `--json` prints."""
-    return {"id": record["id"], "state": record["state"], "paths": paths(record), "reasons": reasons(record), **record}
+    """What `--json` prints, and what the index keeps so that it can be printed as it is."""
+    first = {"id": record["id"], "state": record["state"], "paths": paths(record), "reasons": reasons(record)}
+    return first | dict(record) | first
 
 
 def without_messages(record: Record) -> dict[str, Any]:
     """The record as it is hashed. Messages can quote the agent's text, so they are stored as an erasable text."""
-    return {**record, "findings": [{k: v for k, v in found.items() if k != "message"} for found in record["findings"]]}
+    findings = [{key: value for key, value in found.items() if key != "message"} for found in record["findings"]]
+    return {key: value for key, value in record.items() if key not in ("paths", "reasons")} | {"findings": findings}
 
 
 def approved_by(entry: Entry) -> tuple[str, list[FileRecord]]:

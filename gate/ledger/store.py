@@ -106,17 +106,28 @@ class Ledger(Reader):
             self._index(entry)
         return entry
 
-    def record(self, event: str, record: Record, texts: Mapping[str, bytes] | None = None, **fields: Any) -> None:
-        """Log what has just happened to a change."""
+    def record(self, event: str, record: Record, texts: Mapping[str, bytes], said: str | None, **fields: Any) -> None:
+        """Log what has just happened to a change. `said` is its text for searching, if that is new."""
         messages = canonical([found["message"] for found in record["findings"]])
         fields |= {"event": event, "record": records.without_messages(record), "messages": digest(messages)}
         with self.transaction():
-            entry = self.append("change", fields, {**(texts or {}), digest(messages): messages})
-            self.db.execute(
-                "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
-                " state = ?4, fingerprint = ?6, updated = ?7, record = ?8",
-                (entry["seq"], *index_row(record), json.dumps(record)),
+            entry = self.append("change", fields, {**texts, digest(messages): messages})
+            ((n,),) = self.db.execute(
+                "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+                " state = ?4, fingerprint = ?6, updated = ?7, record = ?9 RETURNING n",
+                (entry["seq"], *index_row(record), json.dumps(records.view(record))),
             )
+            cited = {
+                (n, "article" if found["source"].startswith("critic:") else found["source"], found["id"])
+                for found in record["findings"]
+                if found["level"] in ("warn", "block")
+            }
+            by_operator = record["decided_by"].startswith("operator:")
+            self.db.executemany("REPLACE INTO cited VALUES (?, ?, ?, ?)", [(*row, by_operator) for row in cited])
+            if said is not None:
+                places = [(path_key(f"{record['workspace']}/{path}"), n) for path in records.paths(record)]
+                self.db.executemany("INSERT OR IGNORE INTO touched VALUES (?, ?)", places)
+                self.db.execute("REPLACE INTO said VALUES (?, ?)", (n, said))
 
     def remember(self, key: str, value: object) -> None:
         """Keep bookkeeping that is no part of the audit trail."""
@@ -126,10 +137,15 @@ class Ledger(Reader):
     def _index(self, entry: Entry) -> None:
         workspace, files = records.approved_by(entry)
         change = entry["record"]["id"] if "record" in entry else None
+        by_human = "record" in entry and entry["record"]["decided_by"].startswith(
+            ("operator:", "precedent:", "branch:")
+        )
         for file in files:
             ref = file["after"] and json.dumps(file["after"])
             row = (workspace, path_key(file["path"]), entry["seq"], entry["time"], file["zone"], ref, change)
-            self.db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+            self.db.execute(
+                "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, json.dumps(file["spans"]), by_human)
+            )
         if "order" in entry:
             self.db.execute("INSERT OR IGNORE INTO orders VALUES (?)", (entry["order"]["nonce"],))
 
@@ -140,4 +156,5 @@ class Ledger(Reader):
 def index_row(record: Mapping[str, Any]) -> tuple[str, ...]:
     """The columns of `changes` that queries filter on."""
     agent = record["origin"]["agent"]
-    return record["id"], record["workspace"], record["state"], agent, record["fingerprint"], record["updated"]
+    times = record["updated"], record["time"]
+    return record["id"], record["workspace"], record["state"], agent, record["fingerprint"], *times

@@ -175,13 +175,13 @@ class _Replay:
     def compare(self, reader: Reader) -> None:
         db = reader.db
         for *columns, text in db.execute(
-            "SELECT id, workspace, state, agent, fingerprint, updated, record FROM changes"
+            "SELECT id, workspace, state, agent, fingerprint, updated, time, record FROM changes"
         ):
             record = json.loads(text)
             logged, messages = self.changes.pop(columns[0], ("", ""))
             said = digest(canonical([found["message"] for found in record["findings"]]))
             same = digest(canonical(records.without_messages(record))) == logged and index_row(record) == (*columns,)
-            if not same or (said != messages and messages not in self.erased):
+            if not same or records.view(record) != record or (said != messages and messages not in self.erased):
                 raise Corrupt(f"The index of change {columns[0]} is not what the entries say.")
         if self.changes:
             raise Corrupt(f"Change {next(iter(self.changes))} was dropped from the index.")
@@ -206,4 +206,4 @@ def _texts(entry: Entry) -> Iterator[str]:
         for file in (*entry.get("record", entry)["files"], *entry.get("attempt", {}).get("files", ())):
             yield from (side["digest"] for side in (file["before"], file["after"]) if side)
     yield from entry.get("erased", {}).values()
-    yield from (entry[field] for field in ("messages", "wrapped") if entry.get(field))
+    yield from (entry[field] for field in ("messages", "wrapped", "recovery") if entry.get(field))
