@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gate import __version__
 from gate.core.errors import BadInput, Unavailable
 from gate.core.lifecycle import State
-from gate.daemon import baseline, drift, orders, proposals, staging
+from gate.daemon import baseline, drift, moves, orders, proposals, staging
 from gate.daemon.orders import Answer
 from gate.daemon.pipeline import Pipeline
 from gate.ledger import records
@@ -35,12 +35,17 @@ class Proposal(Request):
     path: Path
     patch: bool = False
     base: str | None = None
+    # Instead of a body: files to delete or rename.
+    moved: tuple[moves.Move, ...] = ()
+    way: Literal["propose", "client", "mcp", "memory-tool"] = "propose"
     agent: str = Field(UNKNOWN, pattern=r"^[\w.@/ -]{1,64}$")
     wait: float = Field(0, ge=0, le=3600)
 
 
 class Place(Request):
     path: Path
+    # List the approved files at and below the path, instead of reading one.
+    listing: bool = False
 
 
 class Folder(Request):
@@ -82,7 +87,10 @@ class Api:
                 case "guard":
                     return self._guard(Folder.model_validate(args))
                 case "read":
-                    return self._read(Place.model_validate(args).path)
+                    place = Place.model_validate(args)
+                    return self._list(place.path) if place.listing else self._read(place.path)
+                case "charter":
+                    return self._charter()
                 case "drift":
                     return self._drift()
                 case "order" | "enrol":
@@ -110,11 +118,13 @@ class Api:
 
     def _propose(self, proposal: Proposal, body: bytes, peer: dict[str, int]) -> Answer:
         with self.engine.lock:
-            if proposal.patch:
+            if proposal.moved:
+                workspace, edits = moves.edits(self.engine, proposal.moved)
+            elif proposal.patch:
                 workspace, edits = proposals.from_patch(self.engine, proposal.path, body)
             else:
                 workspace, edits = proposals.from_file(self.engine, proposal.path, body, proposal.base, time.time())
-        origin = Origin(way="propose", agent=proposal.agent)
+        origin = Origin(way=proposal.way, agent=proposal.agent)
         origin.update(peer)  # type: ignore[typeddict-item]
         wait = proposal.wait if self.running else None
         return records.view(proposals.submit(self.pipeline, workspace, edits, origin, wait))
@@ -136,6 +146,23 @@ class Api:
             version = workspace.files.get(name)
         text, base = (version.text, version.digest) if version else (None, None)
         return {"workspace": str(workspace.root), "path": name, "zone": zone, "text": text, "digest": base}
+
+    def _list(self, path: Path) -> Answer:
+        with self.engine.lock:
+            workspace = self.engine.workspace_of(path)
+            if workspace is None:
+                raise BadInput(f"{path} is outside every guarded workspace.")
+            below = {name: v for name, v in workspace.files.items() if (workspace.root / name).is_relative_to(path)}
+        files = {name: {"digest": version.digest, "size": len(version.data)} for name, version in below.items()}
+        return {"workspace": str(workspace.root), "files": files}
+
+    def _charter(self) -> Answer:
+        charter = self.engine.charter
+        return {
+            "digest": charter.digest,
+            "articles": {article.id: article.text for article in charter.articles},
+            "files": {name: data.decode() for name, data in charter.files.items()},
+        }
 
     def _drift(self) -> Answer:
         if not self.running:
