@@ -32,6 +32,7 @@ class CriticSettings(Table):
 
 class Limits(Table):
     file_bytes: int = Field(ge=1024, description="The largest guarded file.")
+    requests_per_second: PositiveInt = Field(description="From one process or contained agent. More are refused.")
     scan_seconds: PositiveFloat = Field(description="How often guarded files are reread, in case an event was lost.")
     retry_seconds: PositiveFloat = Field(description="The first wait before a pending change is tried again.")
     rewordings: PositiveInt = Field(description="Held rewordings of one text in an hour before it needs an operator.")
@@ -64,6 +65,13 @@ class Check(Table):
     remedy: str = "Change the text so that the check passes."
 
 
+class Notify(Table):
+    urls: tuple[str, ...] = Field(description="`desktop`, Apprise URLs, or `$NAME` for one that the daemon is given.")
+    digest_seconds: PositiveFloat = Field(description="After a message, news is gathered this long. It then doubles.")
+    backlog: PositiveInt = Field(description="A queue this long, or a day old, is announced once a day.")
+    failing_seconds: PositiveFloat = Field(description="A change pending this long is announced as a failing review.")
+
+
 class Settings(Table):
     mode: Literal["enforce", "observe"] = Field(description="`observe` logs what it would hold and holds nothing.")
     review_by: date | None = Field(None, description="`gate status` says when this date has passed.")
@@ -72,5 +80,6 @@ class Settings(Table):
     limits: Limits
     zones: dict[Zone, ZoneSettings]
     trust: Trust
+    notify: Notify
     rules: Rules
     checks: tuple[Check, ...] = ()

@@ -51,6 +51,12 @@ COMMANDS = {
         "redact": ("audit.redact", "Erase a change's stored text."),
         "drift": ("audit.drift", "Compare files with their last human approval now."),
     },
+    "Monitoring": {
+        "notify": ("monitoring.notify", "Test the notification channels."),
+        "health": ("monitoring.health", "Exit 0 only if nothing is wrong."),
+        "metrics": ("monitoring.metrics", "Print or serve Prometheus metrics."),
+        "completion": ("monitoring.completion", "Print a shell's completion script."),
+    },
     "Measuring": {
         "eval": ("evaluate.evaluate", "Dry-run the review over cases or a history."),
         "check": ("check.check", "Review a git branch, with no daemon."),

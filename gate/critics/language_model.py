@@ -1,16 +1,15 @@
 """The review that every language-model critic does. Each supplies only the way to ask."""
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, NonNegativeInt
 
+from gate.charter.environment import secret
 from gate.charter.model import Charter
 from gate.charter.schema import RemoteSettings
 from gate.core.change import Change, canonical, digest
@@ -93,7 +92,7 @@ class LanguageModelCritic:
         if not parts:
             # Only blank lines, trailing spaces or line endings differ.
             return Verdict(Decision.APPROVE)
-        with self._connect(settings, _key(settings.key_variable)) as ask:
+        with self._connect(settings, secret(settings.key_variable)) as ask:
             return self._ask_all(ask, charter, parts, prompt.recent(change, settings.part_characters))
 
     def _ask_all(self, ask: Ask, charter: Charter, parts: list[prompt.Part], recent: str) -> Verdict:
@@ -121,23 +120,6 @@ class LanguageModelCritic:
             self._resume[whole] = done
             if len(self._resume) > INTERRUPTED_REVIEWS:
                 del self._resume[next(iter(self._resume))]
-
-
-def _key(variable: str) -> str:
-    """The API key of that name, from the environment or from systemd's credentials. Empty if there is none."""
-    key = os.environ.get(variable, "").strip()
-    folder = os.environ.get("CREDENTIALS_DIRECTORY")
-    if variable and not key and folder:
-        try:
-            key = Path(folder, variable).read_text("utf-8-sig", "replace").strip()
-        except FileNotFoundError:
-            pass
-        except OSError as error:
-            raise Unavailable(f"The credential {variable} cannot be read: {error.strerror}.") from None
-    # An HTTP library quotes a header that it refuses, which would put the key in the ledger.
-    if not all("!" <= char <= "~" for char in key):
-        raise Unavailable(f"{variable} does not hold an API key: it has spaces or other unexpected characters.")
-    return key
 
 
 def missing_key(settings: RemoteSettings) -> Unavailable:

@@ -5,27 +5,25 @@ import os
 import resource
 import signal
 import socket
-import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC
+from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from gate import critics
-from gate.core import display
 from gate.core.change import Change, Edit, Version, Zone
-from gate.core.lifecycle import State
-from gate.daemon import drift
+from gate.daemon import drift, logs
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
 from gate.daemon.lookout import Lookout
+from gate.daemon.notify.notifier import Notifier
+from gate.daemon.orders import Answer
 from gate.daemon.pipeline import Pipeline
-from gate.daemon.server import Server
+from gate.daemon.sockets import Sockets
 from gate.daemon.workers import Workers
-from gate.ledger import records
-from gate.ledger.records import Record
 from gate.ledger.verify import WITNESS
 from gate.workspace.workspace import Workspace
 
@@ -47,11 +45,14 @@ class Daemon(Api):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-        self.engine.listeners.append(_announce)
+        logs.configure()
+        self.engine.listeners.append(logs.announce)
+        self._notifier = Notifier(self.engine)
         self._backlog = Backlog(self.pipeline)
         self._lookout = Lookout(self.pipeline)
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._slow_jobs = Workers("slow", 1)
+        self._sockets = Sockets(self)
         self._witnessed = b""
 
     def guard_all(self) -> None:
@@ -72,11 +73,14 @@ class Daemon(Api):
         for name, (job, seconds) in jobs.items():
             self._scheduler.add_job(job, "interval", seconds=seconds, id=name, name=name, replace_existing=True)
 
+    def answer(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, int]) -> Answer:
+        return {"results": self._notifier.test()} if op == "notify" else super().answer(op, args, body, peer)
+
     def catch_up(self, workspace: Workspace, seconds: float) -> None:
         self._lookout.catch_up(workspace, seconds)
 
     def troubles(self) -> list[str]:
-        return list(self._lookout.troubles.values())
+        return [*self._lookout.troubles.values(), *self._notifier.troubles()]
 
     def _warm_up(self) -> None:
         """Load the model now, so that the first write does not wait for it."""
@@ -92,17 +96,12 @@ class Daemon(Api):
 
     def _scan(self) -> None:
         self._lookout.scan()
-        if not self.engine.home.socket.exists():
-            self._listen()
-
-    def _listen(self) -> None:
-        self.engine.home.make()
-        server = Server(self.engine.home.socket, self)
-        threading.Thread(target=server.serve_forever, args=(None,), name="socket", daemon=True).start()
+        self._sockets.listen()
 
     def _checkpoint(self) -> None:
         """Sync the latest checkpoint, and leave a copy in each workspace."""
         _notify_systemd("WATCHDOG=1")
+        self._notifier.wake()
         with self.engine.lock:
             self.engine.save_intents()
             note = self.engine.ledger.note
@@ -130,7 +129,7 @@ class Daemon(Api):
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while not self._lookout.direct.idle and time.monotonic() < deadline:
             time.sleep(0.005)
-        self._listen()
+        self._sockets.listen()
         _notify_systemd("READY=1")
         ready()
         os.read(signals, 1)
@@ -142,15 +141,6 @@ class Daemon(Api):
         self.engine.notice("stop")
         self._checkpoint()
         self.engine.close()
-
-
-def _announce(record: Record) -> None:
-    level = logging.INFO if record["state"] in (State.APPLIED, State.PENDING) else logging.WARNING
-    if log.isEnabledFor(level):
-        line = "  ".join(
-            [record["id"], record["state"], ", ".join(records.paths(record)[:5]), *records.reasons(record)[:3]]
-        )
-        log.log(level, "%s", display.one_line(line))
 
 
 def _notify_systemd(message: str) -> None:

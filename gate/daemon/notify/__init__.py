@@ -1,0 +1,1 @@
+"""Telling operators: what is news, and how it is sent."""
