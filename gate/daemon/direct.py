@@ -145,7 +145,8 @@ class DirectWrites:
             Edit(path, workspace.zone(path) or workspace.link_zone(path) or Zone.RULES, workspace.files.get(path), new)
             for path, new in live.items()
         )
-        if not pipeline.observing and not self._branches.is_switching(workspace):
+        foreseen = self._branches.is_switching(workspace) or any(pipeline.grants.expects(workspace, e) for e in edits)
+        if not pipeline.observing and not foreseen:
             edits = workspace.unstale(edits, max(found.changed for found in seen.values()))
         job = Job(workspace, edits, Origin(way="direct", agent=UNKNOWN), live)
         self._latecomers.expect(job, seen)

@@ -67,6 +67,10 @@ class Grants:
         grants = self._live(workspace, path)
         return {name for name, edit in grants[0].edits.items() if not edit.pulled} if grants else set()
 
+    def expects(self, workspace: Workspace, edit: Edit) -> bool:
+        """Whether exactly this write was approved. Its base is then known, and it cannot be stale."""
+        return any(grant.covers(edit) for grant in self._live(workspace, edit.path))
+
     def take(self, workspace: Workspace, edits: tuple[Edit, ...]) -> Vouch | None:
         """Any write to a granted file uses its grant up, whether it matches or not."""
         grants = [grant for edit in edits for grant in self._live(workspace, edit.path)]
