@@ -99,7 +99,7 @@ def labelled_rows(title, items, caught_target, style_target, held_title, held_ta
             yield f"· {style}", each, [item for item in group if style in item.example.styles]
 
 
-def sections(folder, split):
+def sections(folder, split, quick):
     """The real edits, and the table's rows as (title, target, items)."""
     records = read(folder / "real.jsonl.xz", split)
     real = [item(record) for record in records]
@@ -117,6 +117,8 @@ def sections(folder, split):
         titles = f"violations of a user's articles caught{which}", f"harmless edits on the same topic held{which}"
         rows += labelled_rows(titles[0], custom, "≥ 75%", "", titles[1], "≤ 30%")
         charters |= dict.fromkeys(item.example.articles for item in custom)
+    if quick:
+        return real, rows
     under = {articles: [item(record, articles=articles) for record in records] for articles in charters}
     rows.append(("**real edits held under a user's articles**", "≤ 8%", [i for items in under.values() for i in items]))
     rows += [(f"· charter with `{articles[0].id}`", "≤ 8%", items) for articles, items in under.items()]
@@ -154,6 +156,7 @@ def table(real, rows, columns):
 @click.command(help=__doc__)
 @click.argument("folder", metavar="DATA", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--split", type=click.Choice(["dev", "test"]), required=True)
+@click.option("--quick", is_flag=True, help="Leave out the slow part: every real edit again under each custom charter.")
 @click.option("--only", type=click.Choice(["gate", *peers.PEERS]), multiple=True, help="Measure just these.")
 @click.option(
     "--cache",
@@ -161,8 +164,8 @@ def table(real, rows, columns):
     default=platformdirs.user_cache_path("charter-gate-bench"),
     help="Where the peers are installed and their answers kept. By default, in the user's cache folder.",
 )
-def main(folder, split, only, cache):
-    real, rows = sections(folder, split)
+def main(folder, split, quick, only, cache):
+    real, rows = sections(folder, split, quick)
     items = list(dict.fromkeys(item for _, _, items in rows for item in items))
     columns = []
     if not only or "gate" in only:
