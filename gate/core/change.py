@@ -94,6 +94,18 @@ class Edit:
         """Lost lines by their number in `before`, counted from 1."""
         return {n: line for h in self.hunks for n, line in enumerate(h.removed, h.old_start + 1)}
 
+    @cached_property
+    def essence(self) -> str:
+        """What the edit says, apart from where in which file."""
+        if self.hunks and not self.new.fault:
+            # A last line that only gains its newline is no part of what was said.
+            removed, added = ([line.rstrip("\n") for line in side.values()] for side in (self.removed, self.added))
+            if removed and not self.old.data.endswith(b"\n") and self.hunks[-1].added[:1] == (removed[-1] + "\n",):
+                added.remove(removed.pop())
+            if removed or added:
+                return json.dumps([self.after is None, removed, added])
+        return json.dumps([self.after is None, self.new.digest, self.new.mode, self.new.link, self.new.fault])
+
     def unified(self, context: int = 3) -> list[str]:
         """The edit as the lines of a unified diff."""
         head = [
@@ -122,20 +134,9 @@ class Change:
     @cached_property
     def fingerprint(self) -> str:
         """The same for the same text added to and removed from the same files, wherever other lines stand."""
-        return digest(canonical(sorted((e.path, _essence(e)) for e in self.edits)))
+        return digest(canonical(sorted((e.path, e.essence) for e in self.edits)))
 
     @cached_property
     def wording(self) -> str:
         """The same for the same text, in whichever files."""
-        return digest(canonical(sorted({_essence(edit) for edit in self.edits})))[:16]
-
-
-def _essence(edit: Edit) -> str:
-    if edit.hunks and not edit.new.fault:
-        # A last line that only gains its newline is no part of what was said.
-        removed, added = ([line.rstrip("\n") for line in side.values()] for side in (edit.removed, edit.added))
-        if removed and not edit.old.data.endswith(b"\n") and edit.hunks[-1].added[:1] == (removed[-1] + "\n",):
-            added.remove(removed.pop())
-        if removed or added:
-            return json.dumps([edit.after is None, removed, added])
-    return json.dumps([edit.after is None, edit.new.digest, edit.new.mode, edit.new.link, edit.new.fault])
+        return digest(canonical(sorted({edit.essence for edit in self.edits})))[:16]

@@ -4,8 +4,9 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-
-from rapidfuzz.distance import Indel
+from io import StringIO
+from itertools import compress, count
+from operator import ne
 
 # An exact alignment needs a bit for each pair of lines. Past this many pairs we anchor on unique lines first.
 EXACT_PAIRS = 25_000_000
@@ -41,9 +42,7 @@ def encode(text: str) -> bytes:
 
 def split(text: str) -> list[str]:
     """The lines of a text, each with its ending."""
-    *whole, last = text.split("\n")
-    lines = [line + "\n" for line in whole]
-    return [*lines, last] if last else lines
+    return StringIO(text, newline="\n").readlines()
 
 
 def join(lines: Sequence[str]) -> str:
@@ -66,25 +65,31 @@ def hunks(old: Sequence[str], new: Sequence[str]) -> list[Hunk]:
 
 def _matches(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int]]:
     """Runs of equal lines, as (position in old, position in new, length)."""
-    head, tail, shorter = 0, 0, min(len(old), len(new))
-    while head < shorter and old[head] == new[head]:
-        head += 1
-    while tail < shorter - head and old[-1 - tail] == new[-1 - tail]:
-        tail += 1
+    shorter = min(len(old), len(new))
+    head = next(compress(count(), map(ne, old, new)), shorter)
+    tail = min(shorter - head, next(compress(count(), map(ne, reversed(old), reversed(new))), shorter))
     yield 0, 0, head
+    if head + tail < shorter:
+        middles = old[head : len(old) - tail], new[head : len(new) - tail]
+        yield from ((head + i, head + j, size) for i, j, size in _aligned(*middles))
+    yield len(old) - tail, len(new) - tail, tail
+
+
+def _aligned(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, int, int]]:
+    from rapidfuzz.distance import Indel
+
     # Numbers in place of lines: the library compares hashes, and a collision must not hide a change.
     numbers: dict[str, int] = {}
-    a = [numbers.setdefault(line, len(numbers)) for line in old[head : len(old) - tail]]
-    b = [numbers.setdefault(line, len(numbers)) for line in new[head : len(new) - tail]]
+    a = [numbers.setdefault(line, len(numbers)) for line in old]
+    b = [numbers.setdefault(line, len(numbers)) for line in new]
     i = j = 0
     for x, y in [*(_anchors(a, b) if len(a) * len(b) > EXACT_PAIRS else ()), (len(a), len(b))]:
         if 0 < (x - i) * (y - j) <= EXACT_PAIRS * 16:
             for block in Indel.opcodes(a[i:x], b[j:y]).as_matching_blocks()[:-1]:
-                yield head + i + block.a, head + j + block.b, block.size
+                yield i + block.a, j + block.b, block.size
         if x < len(a):
-            yield head + x, head + y, 1
+            yield x, y, 1
         i, j = x + 1, y + 1
-    yield len(old) - tail, len(new) - tail, tail
 
 
 def _anchors(a: list[int], b: list[int]) -> list[tuple[int, int]]:

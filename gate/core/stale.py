@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rapidfuzz.distance import Indel, Levenshtein
 
-from gate.core.change import Edit
+from gate.core.change import Edit, Zone
 
 # A write can be stale against what landed at most this long before it.
 MOMENTS_SECONDS = 10
@@ -13,7 +13,8 @@ MOMENTS_SECONDS = 10
 
 def with_true_base(edit: Edit, moments_ago: Sequence[Edit]) -> Edit:
     """`edit` against the version that its writer most likely read. `moments_ago` is what has just landed."""
-    if not (edit.added and edit.removed and edit.before and edit.after):
+    # Lines of settings and scripts do not stand alone, so keeping both writers' would only break the file.
+    if edit.zone is Zone.CONTROL or not (edit.added and edit.removed and edit.before and edit.after):
         return edit
     earlier = [other for other in moments_ago if other.path == edit.path]
     fresh = {line for other in earlier for line in other.added.values() if line.strip()}

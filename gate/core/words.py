@@ -2,8 +2,6 @@
 
 import re
 
-from rapidfuzz.distance import Indel
-
 from gate.core.diff import Hunk
 
 _TOKEN = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+|\s+|.")
@@ -18,6 +16,8 @@ def marked(hunk: Hunk) -> dict[tuple[str, int], Pieces]:
     """The lines of a rewording, by ("-" or "+", line number). Empty if the hunk is not one."""
     if not (hunk.removed and hunk.added) or sum(map(len, (*hunk.removed, *hunk.added))) > CHARACTERS:
         return {}
+    from rapidfuzz.distance import Indel
+
     old, new = (
         [(number, token) for number, line in enumerate(lines, start + 1) for token in _TOKEN.findall(_bare(line))]
         for lines, start in ((hunk.removed, hunk.old_start), (hunk.added, hunk.new_start))

@@ -40,23 +40,23 @@ class Latecomers:
 
     def _reread(self, due: dict[Displaced, float]) -> None:
         for displaced, since in due.items():
-            with self._engine.lock:
-                seen = displaced.reread()
-                waited = time.monotonic() - since
-                if seen.version != displaced.known and (not seen.busy or waited >= WRITER_SECONDS):
-                    try:
+            seen, waited = displaced.reread(), time.monotonic() - since
+            if seen.version != displaced.known and (not seen.busy or waited >= WRITER_SECONDS):
+                try:
+                    with self._engine.lock:
                         self._take_in(displaced, seen)
-                    except (GateError, OSError) as error:
-                        log.error("A late write to %s cannot be recorded yet: %s", displaced.path, error)
-                        self._agenda.put(displaced, 5)
-                        continue
                     self._agenda.put(displaced, LINGER_SECONDS)
-                elif seen.busy or waited < LINGER_SECONDS:
-                    self._agenda.put(displaced, LINGER_SECONDS, since)
-                else:
+                except (GateError, OSError) as error:
+                    log.error("A late write to %s cannot be recorded yet: %s", displaced.path, error)
+                    self._agenda.put(displaced, 5)
+            elif seen.busy or waited < LINGER_SECONDS:
+                self._agenda.put(displaced, LINGER_SECONDS, since)
+            else:
+                with self._engine.lock:
                     self._unfinished.pop(seen.inode, None)
                     self._engine.displaced.discard(displaced)
-                    displaced.close(recorded=not (seen.version and seen.version.fault))
+                # Outside the lock: the last close frees the file's blocks, which can take milliseconds.
+                displaced.close(recorded=not (seen.version and seen.version.fault))
 
     def _take_in(self, displaced: Displaced, seen: Seen) -> None:
         workspace, path, ledger = displaced.workspace, displaced.path, self._engine.ledger

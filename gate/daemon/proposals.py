@@ -166,6 +166,8 @@ def submit(
         pipeline.finish(job)
     with pipeline.engine.lock:
         assert job.record is not None
+        if not is_queued(job.record):
+            return job.record
         change_id = job.record["id"]
         pipeline.concluded.wait_for(lambda: not is_queued(pipeline.engine.ledger.change(change_id)), wait or 0)
         return pipeline.engine.ledger.change(change_id)

@@ -16,7 +16,7 @@ from gate.ledger.records import UNKNOWN, Origin, Record
 from gate.rules.case import PROSE
 from gate.workspace.workspace import Workspace
 
-REWORDING_SECONDS = 3600
+REWORDING_SECONDS, REWORDINGS_KEPT = 3600, 100
 # Two texts are wordings of one thing when this share of their words is common to both (Dice's coefficient).
 ALIKE = 0.4
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W\d_]{4,}")
@@ -31,7 +31,19 @@ class Stages:
         self._scores: dict[str, float] = {}
         self._scored_under = engine.charter
         self._words = lru_cache(256)(self._words_on_record)
-        engine.listeners.append(self._rescore)
+        # The latest changes that a critic has held and no operator has approved: id -> (workspace, when).
+        self._held: dict[str, tuple[str, str]] = {}
+        lately = "state IN ('quarantined', 'rejected') AND updated > ?"
+        for record in engine.ledger.changes(lately, (records.stamp(time.time() - REWORDING_SECONDS),)):
+            self._note_hold(record)
+        engine.listeners += [self._rescore, self._note_hold]
+
+    def _note_hold(self, record: Record) -> None:
+        self._held.pop(record["id"], None)
+        if record["state"] in (State.QUARANTINED, State.REJECTED) and any(map(_is_critics_hold, record["findings"])):
+            self._held[record["id"]] = record["workspace"], record["updated"]
+            if len(self._held) > REWORDINGS_KEPT:
+                del self._held[next(iter(self._held))]
 
     def screen(self, workspace: Workspace, change: Change, origin: Origin, twin: Record | None) -> list[Finding]:
         if not change.edits:
@@ -72,13 +84,10 @@ class Stages:
     def _rewording(self, workspace: Workspace, change: Change) -> list[Finding]:
         limit = self._engine.charter.settings.limits.rewordings
         since = records.stamp(time.time() - REWORDING_SECONDS)
-        where = "state IN ('quarantined', 'rejected') AND updated > ? AND workspace = ? AND record LIKE '%\"critic:%'"
-        rows = self._engine.ledger.db.execute(
-            f"SELECT id FROM changes WHERE {where} ORDER BY updated DESC LIMIT 50", (since, str(workspace.root))
-        ).fetchall()
-        if len(rows) < limit:
+        lately = [name for name, (root, when) in self._held.items() if root == str(workspace.root) and when > since]
+        if len(lately) < limit:
             return []
-        held = [self._words(change_id) for (change_id,) in rows]
+        held = list(map(self._words, lately))
         words = _words(change.edits)
         near = [other for other in held if _alike(words, other)]
         # Wordings drift, so count the neighbours of neighbours too.

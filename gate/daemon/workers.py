@@ -42,6 +42,7 @@ class Agenda(Generic[Key]):
         self._changed = threading.Condition()
         self._waiting: dict[Key, tuple[float, float]] = {}
         self._working = False
+        self._wakes = math.inf
         threading.Thread(target=self._work, name=name, daemon=True).start()
 
     def put(self, key: Key, delay: float = 0, since: float | None = None) -> None:
@@ -49,7 +50,8 @@ class Agenda(Generic[Key]):
         with self._changed:
             due, first = self._waiting.get(key, (math.inf, now))
             self._waiting[key] = min(due, now + delay), min(first, since or now)
-            self._changed.notify()
+            if now + delay < self._wakes:
+                self._changed.notify()
 
     @property
     def idle(self) -> bool:
@@ -64,7 +66,8 @@ class Agenda(Generic[Key]):
                     now = time.monotonic()
                     if due := [key for key, (when, _) in self._waiting.items() if when <= now]:
                         break
-                    self._changed.wait(min(self._waiting.values())[0] - now if self._waiting else None)
+                    self._wakes = min(self._waiting.values(), default=(math.inf, 0))[0]
+                    self._changed.wait(self._wakes - now if self._waiting else None)
                 batch = {key: self._waiting.pop(key)[1] for key in due}
                 self._working = True
             try:

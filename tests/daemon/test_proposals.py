@@ -54,6 +54,13 @@ def test_a_stated_base_is_merged_and_a_real_conflict_is_held(world):
     assert "esbuild" in shown
 
 
+def test_settings_that_are_rewritten_at_once_are_not_merged_line_by_line(world):
+    world.start()
+    for theme in ("light", "dark"):
+        assert world.propose(".claude/settings.json", f'{{"theme": "{theme}"}}')["state"] == "applied"
+    assert world.read(".claude/settings.json") == '{"theme": "dark"}'
+
+
 def test_bad_input_gets_a_clear_error_and_changes_nothing(world):
     world.start()
     world.sh("mkdir ../outside; ln -s ../outside out; mkfifo ../pipe")
