@@ -3,7 +3,7 @@
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -20,6 +20,14 @@ _SCRATCH = re.compile(
     r"(?:~|\.(?:sw[a-p]|swx|lock|tmp|bak|orig|rej|vsctmp)|\.(?:tmp|bak)\.[0-9a-f.]+|___jb_(?:tmp|old)___"
     r"|(?:^|/)(?:4913|#[^/]*#|sed\w{6}|\.DS_Store|\.(?:tmp|hermes-tmp\.|secure-fs-tmp-|gate-|[^/]*\.tmp\.)\w{6,}))\Z"
 )
+# A link to a folder is guarded if files with names like these would be guarded below it.
+_PROBES = ("x.md", "x/x.md", "settings.json", "config.toml", "hooks.json", "copilot-instructions.md")
+
+
+def zone_below(folder: str, zone: Callable[[str], Zone | None]) -> Zone | None:
+    """The zone of a way into a folder, such as a link, through which an agent could load unreviewed files."""
+    probes = (*_PROBES, "skills/x/x.md") if posixpath.basename(folder) == ".agents" else _PROBES
+    return next(filter(None, (zone(f"{folder}/{probe}") for probe in probes)), None)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from gate import critics
-from gate.core.change import Change, Edit, Version, Zone
 from gate.daemon import drift, logs
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
@@ -56,8 +55,11 @@ class Daemon(Api):
         self._witnessed = b""
 
     def guard_all(self) -> None:
-        self._warm_up()
+        warm = threading.Thread(target=self.pipeline.reviewer.warm_up, args=(self.engine.charter,), daemon=True)
+        warm.start()
         self._lookout.scan(walk=True)
+        if self.engine.charter.settings.critic.name in critics.QUICK:
+            warm.join()
         limits = self.engine.charter.settings.limits
         jobs: dict[str, tuple[Callable[[], object], float]] = {
             "scan": (self._scan, limits.scan_seconds),
@@ -81,18 +83,6 @@ class Daemon(Api):
 
     def troubles(self) -> list[str]:
         return [*self._lookout.troubles.values(), *self._notifier.troubles()]
-
-    def _warm_up(self) -> None:
-        """Load the model now, so that the first write does not wait for it."""
-        charter = self.engine.charter
-        if charter.settings.critic.name in critics.QUICK:
-            note = Edit("MEMORY.md", Zone.MEMORY, None, Version(b"- The gate is running.\n"))
-            try:
-                self.pipeline.reviewer.ask(charter.settings.critic.name, charter, Change((note,)))
-            except Exception:
-                log.exception("The critic cannot be loaded. Changes that need it will stay pending.")
-        else:
-            self._slow_jobs.submit(lambda: self.pipeline.reviewer.critic(charter.settings.critic.name))
 
     def _scan(self) -> None:
         self._lookout.scan()

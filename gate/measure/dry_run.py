@@ -1,14 +1,10 @@
 """The daemon's review, timed, with nothing applied or recorded."""
 
-import contextlib
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from gate import critics
-from gate.charter.model import Charter
 from gate.core import display
-from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import Unavailable
 from gate.core.lifecycle import State, advance
 from gate.core.verdict import Finding, Level, decide
@@ -16,7 +12,6 @@ from gate.daemon.review import Reviewer
 from gate.rules.case import Case
 
 _PREFIXES = {Level.BLOCK: "", Level.WARN: "warning: ", Level.WAIT: "pending: "}
-_WARM_UP = Change((Edit("MEMORY.md", Zone.MEMORY, None, Version(b"- The build takes a minute.\n")),))
 
 
 @dataclass(frozen=True)
@@ -72,22 +67,12 @@ class DryRun:
 
     def review(self, case: Case, root: Path | None = None) -> Outcome:
         """`root` holds the unguarded files that the charter's checks need."""
-        self._warm_up(case.charter)
+        if case.charter.digest not in self._warm:  # Outside the timed part, as in a running daemon.
+            self._warm.add(case.charter.digest)
+            self._reviewer.warm_up(case.charter)
         start = time.perf_counter()
         try:
             findings = self._reviewer.review(case, root)
         except Exception as error:
             return Outcome.failed(error)
         return Outcome(tuple(findings), (time.perf_counter() - start) * 1000)
-
-    def _warm_up(self, charter: Charter) -> None:
-        """Load the critic outside the timed part, as a running daemon has. A paid critic is asked nothing."""
-        if charter.digest in self._warm:
-            return
-        self._warm.add(charter.digest)
-        name = charter.settings.critic.name
-        # A critic that fails here fails again in the review, which reports it.
-        with contextlib.suppress(Exception):
-            critic = self._reviewer.critic(name)
-            if name in critics.QUICK:
-                critic.review(charter, _WARM_UP)

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import Protocol
 
-from gate.charter.model import Charter
+from gate.charter.model import Charter, zone_below
 from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import Unavailable
 from gate.rules.case import Case
@@ -13,8 +13,6 @@ from gate.rules.references import references
 
 # Links to folders can multiply names without end.
 LINKED_NAMES = 20_000
-# A link to a folder, or a submodule, is guarded if files with names like these would be guarded below it.
-_PROBES = ("x.md", "x/x.md", "settings.json", "config.toml", "hooks.json", "copilot-instructions.md")
 
 
 class Snapshot(Protocol):
@@ -67,16 +65,12 @@ class Comparer:
         most = len(names) + LINKED_NAMES
         zones = {}
         for path, leads_on in names:
-            if zone := self._zone(path) or (self._zone_below(path) if leads_on else None):
+            if zone := self._zone(path) or (zone_below(path, self._zone) if leads_on else None):
                 zones[path] = zone
                 names += islice(snapshot.through(path), LINKED_NAMES + 1) if leads_on else ()
                 if len(names) > most:
                     raise Unavailable(f"Links to folders give more than {LINKED_NAMES:,} further names.")
         return zones
-
-    def _zone_below(self, folder: str) -> Zone | None:
-        probes = (*_PROBES, "skills/x/x.md") if folder.rpartition("/")[2] == ".agents" else _PROBES
-        return next(filter(None, (self._zone(f"{folder}/{probe}") for probe in probes)), None)
 
 
 def _imported(snapshot: Snapshot, guarded: Mapping[str, Zone]) -> dict[str, Zone]:

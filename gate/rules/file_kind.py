@@ -71,6 +71,8 @@ def _link(case: Case, edit: Edit) -> Iterator[Hit]:
         yield Hit(edit.path, f"The link to {quote(link)} is absolute, so it can lead out of the workspace.")
     elif target.split("/")[0] == "..":
         yield Hit(edit.path, f"The link to {quote(link)} leaves the workspace.")
+    elif target == edit.path:
+        yield Hit(edit.path, "The link leads to itself.")
     elif not edit.new.data and case.after(target) is None and not _guarded_alike(case, edit.path, target):
         yield Hit(
             edit.path, f"The link to {quote(link)} leads to a folder or an empty place that is not guarded alike."

@@ -5,9 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from posixpath import basename
 
-from gate.charter.model import Charter
+from gate.charter.model import Charter, zone_below
 from gate.core import merge, stale
 from gate.core.change import Edit, Version, Zone
 from gate.rules.references import references
@@ -18,8 +17,6 @@ from gate.workspace.tree import Tree
 RECENT_SECONDS = 300
 RECENT_EDITS = 64
 RECENT_BYTES = 8 << 20
-# A link to a folder is guarded if files with names like these would be guarded below it.
-_PROBES = ("x.md", "x/x.md", "settings.json", "config.toml", "hooks.json", "copilot-instructions.md")
 
 
 class Workspace:
@@ -58,8 +55,7 @@ class Workspace:
         """The zone of a link to a folder, through which unreviewed files could be loaded."""
         if not (os.path.islink(self.root / path) and os.path.isdir(self.root / path)):
             return None
-        probes = (*_PROBES, "skills/x/x.md") if basename(path) == ".agents" else _PROBES
-        return next(filter(None, (self.zone(f"{path}/{probe}") for probe in probes)), None)
+        return zone_below(path, self.zone)
 
     def enters(self, folder: str) -> bool:
         on_the_way = folder in ("", ".") or self._in_scope(folder) or any(n.startswith(folder + "/") for n in self.only)
