@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
-from gate.core.errors import BadInput, Corrupt
+from gate.core.errors import BadInput, Corrupt, Refused
 
 
 class Home:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, named: Path | None = None) -> None:
         self.root = root
+        # As the user's settings spell it, before links are followed.
+        self.named = named or root
         self.charter = root / "charter"
         self.store = root / "ledger" / "ledger.db"
         # Outside the store's folder, so that a cut, older or deleted store shows against it.
@@ -16,20 +18,34 @@ class Home:
         self.log_key = root / "log.key"
         self.socket = root / "run" / "gate.sock"
         self.lock = root / "run" / "lock"
+        # A folder for each contained agent. The agent sees its own in the place of `run`, with its name in a file.
+        self.agents = root / "run" / "agents"
+        self.contained_as = root / "run" / "contained-as"
+        # The background service's copy of a paid critic's key.
+        self.credentials = root / "credentials"
 
     @classmethod
     def find(cls) -> "Home":
-        if named := os.environ.get("GATE_HOME"):
-            return cls(Path(named).expanduser().resolve())
-        import platformdirs
+        if chosen := os.environ.get("GATE_HOME"):
+            named = Path(chosen).expanduser().absolute()
+        else:
+            import platformdirs
 
-        return cls(platformdirs.user_state_path("charter-gate").resolve())
+            named = platformdirs.user_state_path("charter-gate")
+        return cls(named.resolve(), named)
+
+    @property
+    def is_contained(self) -> bool:
+        """Whether this process runs under `gate run`, and so has the socket and the charter and nothing else."""
+        return self.contained_as.exists()
 
     @property
     def is_set_up(self) -> bool:
-        return self.store.exists() or self.checkpoint.exists()
+        return self.store.exists() or self.checkpoint.exists() or self.is_contained
 
     def require_set_up(self) -> None:
+        if self.is_contained:
+            raise Refused("This needs the gate's state, which is out of reach under `gate run`. Ask the operator.")
         if self.store.exists():
             return
         if self.checkpoint.exists():

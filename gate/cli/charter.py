@@ -29,6 +29,8 @@ def charter() -> None:
 
 
 def _sealed(home: Home) -> Charter:
+    if home.is_contained:
+        return load.load(home.charter)
     with closing(Reader(home)) as reader:
         return load.parse(reader.sealed_files())
 

@@ -3,6 +3,7 @@
 import json
 import os
 import socket
+import struct
 import sys
 import time
 from collections.abc import Iterator
@@ -35,14 +36,29 @@ def address(path: Path) -> Iterator[str]:
         os.close(folder)
 
 
-def ask(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
-    """The running daemon's answer. Raises NotRunning if there is none, and the daemon's own errors as they were."""
+def peer(connection: socket.socket) -> dict[str, int]:
+    """Who is at the other end, as the kernel says."""
+    if sys.platform != "linux":
+        return {"uid": os.getuid()}
+    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return {"pid": pid, "uid": uid}
+
+
+@contextmanager
+def connected(home: Home) -> Iterator[socket.socket]:
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             with address(home.socket) as name:
                 connection.connect(name)
         except (FileNotFoundError, ConnectionRefusedError):
-            raise NotRunning("The daemon is not running. Start it with `gate guard`.") from None
+            remedy = "Ask the operator to start it" if home.is_contained else "Start it"
+            raise NotRunning(f"The daemon is not running. {remedy} with `gate guard`.") from None
+        yield connection
+
+
+def ask(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
+    """The running daemon's answer. Raises NotRunning if there is none, and the daemon's own errors as they were."""
+    with connected(home) as connection:
         # The daemon hangs up on an oversized body, and its answer says so.
         with suppress(BrokenPipeError, ConnectionResetError):
             connection.sendall(json.dumps({"op": op, "args": args, "size": len(body)}).encode() + b"\n" + body)
@@ -59,6 +75,8 @@ def ask(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any
 
 def call(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
     """As `ask`; but with the daemon down, the request is served here, on the same code."""
+    if home.is_contained:
+        return ask(home, op, body, **args)
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         with suppress(NotRunning):

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import socket
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from gate import critics
+from gate.core.errors import Unavailable
 from gate.daemon import drift, logs
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
@@ -112,7 +114,9 @@ class Daemon(Api):
         signal.set_wakeup_fd(wake)
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)
-        self.engine.notice("start", pid=os.getpid())
+        # Guarding does not wait for room on the disk.
+        with suppress(Unavailable):
+            self.engine.notice("start", pid=os.getpid())
         self._scheduler.start()
         self.guard_all()
         self._backlog.dispatch()
@@ -128,8 +132,9 @@ class Daemon(Api):
         # The lock is never given back: threads that are still waiting for a critic must find nothing more to do.
         self.engine.lock.acquire()
         self.engine.home.socket.unlink(missing_ok=True)
-        self.engine.notice("stop")
-        self._checkpoint()
+        with suppress(Unavailable):
+            self.engine.notice("stop")
+            self._checkpoint()
         self.engine.close()
 
 
