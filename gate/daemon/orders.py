@@ -112,6 +112,12 @@ def _erase(engine: Engine, order: Order, body: bytes) -> Answer:
     return erasing.erase(engine, [body], order)
 
 
+def _stop_service(engine: Engine, order: Order, body: bytes) -> Answer:
+    """The operator's own command removes the service. This puts on record who asked."""
+    engine.notice("stop-service", order=order)
+    return {}
+
+
 ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
     "approve": decisions.approve,
     "reject": decisions.reject,
@@ -123,5 +129,6 @@ ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
     "seal": _seal,
     "adopt": _adopt,
     "release": _release,
+    "stop-service": _stop_service,
     "erase": _erase,
 }

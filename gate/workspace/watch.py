@@ -6,6 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, auto
 from pathlib import Path
 from posixpath import join
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from watchdog.events import FileSystemEvent, FileSystemEventHandler
 from watchdog.observers import Observer
+from watchdog.observers.api import ObservedWatch
 
 if TYPE_CHECKING:
     from watchdog.observers.inotify_c import InotifyEvent
@@ -109,14 +111,23 @@ class TreeWatcher:
 
     def __init__(self, listener: Listener) -> None:
         self._listener = listener
-        self._roots: set[Path] = set()
+        self._lock = threading.Lock()
+        # Each root's inode when its watch began.
+        self._roots: dict[Path, tuple[int, ObservedWatch]] = {}
         self._observer = Observer()
         self._observer.start()
 
     def watch(self, root: Path, path: str) -> None:
-        if root not in self._roots:
-            self._observer.schedule(_Handler(root, self._listener), str(root), recursive=True)
-            self._roots.add(root)
+        with self._lock, suppress(FileNotFoundError, NotADirectoryError):
+            inode = root.stat().st_ino
+            if root in self._roots:
+                watched, old = self._roots[root]
+                # Deleting a root ends its emitter in silence, and a folder made anew there is not watched.
+                if watched == inode and any(e.watch == old and e.is_alive() for e in list(self._observer.emitters)):
+                    return
+                self._observer.unschedule(self._roots.pop(root)[1])
+            handler = _Handler(root, self._listener)
+            self._roots[root] = inode, self._observer.schedule(handler, str(root), recursive=True)
 
     def close(self) -> None:
         self._observer.stop()
