@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from gate.core import display
+from gate.agents import telling
+from gate.charter import load
+from gate.core.errors import Unavailable
 from gate.daemon import client
 from gate.home import Home
-from gate.ledger.records import UNKNOWN
+from gate.ledger.records import UNKNOWN, Record
 
 StrPath = str | os.PathLike[str]
 
@@ -32,19 +35,15 @@ class Outcome:
     state: Literal["applied", "pending", "quarantined", "rejected"]
     paths: tuple[str, ...]
     reasons: tuple[Reason, ...]
+    # What to tell the model. Unlike `reasons` it leaves out a critic's own words, which would show what to reword.
+    advice: str
 
     @property
     def applied(self) -> bool:
         return self.state == "applied"
 
     def __str__(self) -> str:
-        """What to tell the model: the id, the reasons with their remedies, and what to do now."""
-        lead, close = {
-            "applied": ("was applied", ""),
-            "pending": ("is pending, and is not saved yet", "Do not send it again. Carry on with your task."),
-        }.get(self.state, ("was held, and is not saved", "Do not retry or reword it. Carry on with your task."))
-        reasons = [f"- {reason.id}: {reason.message} {reason.remedy}".strip() for reason in self.reasons]
-        return "\n".join(map(display.one_line, filter(None, [f"Change {self.id} {lead}.", *reasons, close])))
+        return self.advice
 
 
 @dataclass(frozen=True)
@@ -117,9 +116,18 @@ class Gate:
     def _submit(self, content: str | bytes, **args: Any) -> Outcome:
         # Half a surrogate pair goes through, so that the daemon refuses it as it does any other broken text.
         body = content.encode(errors="surrogatepass") if isinstance(content, str) else content
-        record = self._ask("propose", body, agent=self._agent, way=self.way, wait=self._wait, **args)
+        record: Any = self._ask("propose", body, agent=self._agent, way=self.way, wait=self._wait, **args)
         reasons = tuple(_reason(found) for found in record["findings"] if found["level"] != "note")
-        return Outcome(record["id"], record["state"], tuple(record["paths"]), reasons)
+        return Outcome(record["id"], record["state"], tuple(record["paths"]), reasons, self._advice(record))
+
+    def _advice(self, record: Record) -> str:
+        if record["state"] == "applied":
+            return f"Change {record['id']} was applied."
+        files: dict[str, str] = {}
+        # The outcome is on record, so it is returned even if the daemon has stopped since.
+        with suppress(Unavailable):
+            files = self._ask("charter")["files"]
+        return telling.refusal(load.parse({name: text.encode() for name, text in files.items()}), record, False)
 
 
 def _reason(found: Mapping[str, Any]) -> Reason:

@@ -131,7 +131,7 @@ def test_the_memory_tool_tells_the_model_what_was_not_saved(world, api, socket_o
     assert world.read("memories/ports.md") == "\ufeff" + (NOTE + FACTS.replace("8000", "80")).replace("\n", "\r\n")
 
     hasty = GatedMemoryTool(world.root, home=socket_only, wait=0)
-    assert "pending" in refusal(hasty, command="create", path="/memories/late.md", file_text=NOTE)
+    assert "waiting" in refusal(hasty, command="create", path="/memories/late.md", file_text=NOTE)
     world.await_text("memories/late.md", NOTE)
     world.stop()
     assert "carry on" in refusal(tool, command="create", path="/memories/b.md", file_text=NOTE)
