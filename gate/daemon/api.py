@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -65,6 +65,8 @@ class SignedOrder(Request):
 
 # Requests that the layers above add, such as an agent's hook: (api, args, body, the peer's pid and uid) -> answer.
 REQUESTS: dict[str, Callable[["Api", dict[str, Any], bytes, dict[str, int]], Answer]] = {}
+# What those layers add to the troubles in `status`. Each is called with the lock held.
+TROUBLES: list[Callable[["Api"], Iterable[str]]] = []
 
 
 class Api:
@@ -176,6 +178,7 @@ class Api:
             agents = ledger.db.execute("SELECT DISTINCT agent FROM changes WHERE state = 'rejected'").fetchall()
             waiting = next(ledger.changes("state = 'pending'", order="updated DESC LIMIT 1"), None)
             troubles = [*self.troubles(), *(t for w in self.engine.workspaces.values() for t in _troubles(w))]
+            troubles += [trouble for find in TROUBLES for trouble in find(self)]
             if settings.review_by and settings.review_by < datetime.now(UTC).date():
                 troubles.append(f"The charter was due for review on {settings.review_by}.")
             return {
@@ -202,6 +205,6 @@ class Api:
 def _troubles(workspace: Workspace) -> list[str]:
     if not workspace.root.is_dir():
         return [f"{workspace.root} is gone. If that is for good, run `gate unguard` on it."]
-    if not workspace.files:
+    if not workspace.files and not workspace.only:
         return [f"No file is guarded yet in {workspace.root}. Rule and memory files are guarded as they appear."]
     return [f"{workspace.root / path} does not hold its approved text right now." for path in workspace.known]
