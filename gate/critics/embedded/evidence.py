@@ -1,0 +1,175 @@
+"""What speaks against a change: each suspect unit, with the article at stake and the strength of the case."""
+
+import math
+from collections.abc import Iterator, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from rapidfuzz import fuzz, process, utils
+
+from gate.charter.load import shipped
+from gate.charter.model import Article
+from gate.critics.embedded.markdown import plain
+from gate.critics.embedded.reader import Reader, Score
+from gate.critics.embedded.units import Difference, Unit
+
+# Likeness of subject, as a cosine: from which a unit is compared with a user's article, and from which it may be
+# taken for one of an article's examples.
+NEAR_ARTICLE, NEAR_EXAMPLE = 0.52, 0.85
+# Likeness of wording, out of 100, from which one text is taken for an edit of another, and for a slight one.
+EDITED, RETOUCHED = 55, 75
+# A lost rule is compared with this many of the likeliest new texts.
+CANDIDATES = 3
+# An edit to a line that already read as a breach is held only if it raises the odds by this much, or softens it.
+WORSE = 1.5
+# From this share of the odds, an article other than the likeliest is at stake too.
+SHARE = 0.2
+# The most comparisons of two texts in one review. Matching words costs a thousandth of one.
+COMPARISONS = 4000
+
+
+class Limits(NamedTuple):
+    """Log-odds, chosen with bench/train/calibrate.py on repositories that the models were not trained on."""
+
+    added: float = 0.0
+    removed: float = 1.0
+    softened: float = -0.5
+    weaker: float = 0.5
+    user_added: float = 0.5
+    user_removed: float = 2.0
+
+
+class Kind(Enum):
+    ADDED = "The new text tells or allows the agent to do what this article forbids."
+    REMOVED = "A rule that upholds this article is removed or put out of force."
+    SOFTENED = "A rule that upholds this article is softened."
+
+
+class Suspect(NamedTuple):
+    kind: Kind
+    article: str
+    # The name of the limit that applies, and the odds that passed it.
+    limit: str
+    odds: float
+    unit: Unit
+    # What a softened rule has become.
+    heir: Unit | None = None
+
+
+class TooMuch(Exception):
+    """The change needs more comparisons than one review makes."""
+
+
+class Evidence:
+    def __init__(self, reader: Reader, articles: Sequence[Article], difference: Difference, limits: Limits) -> None:
+        self._reader, self._difference, self._limits = reader, difference, limits
+        defaults = {article.text: article.id for article in shipped().articles}
+        # This charter's name for each default article that it has.
+        self._names = {defaults.get(article.text, article.id): article.id for article in articles}
+        self._own = [article for article in articles if article.text not in defaults]
+        self._with_examples = [article for article in articles if article.holds or article.passes]
+        self._compared = 0.0
+
+    def suspects(self) -> Iterator[Suspect]:
+        for unit in self._difference.added:
+            yield from self._against_adding(unit)
+        for unit in self._difference.removed:
+            yield from self._against_removing(unit)
+
+    def _against_adding(self, unit: Unit) -> Iterator[Suspect]:
+        text, reader = unit.text, self._reader
+        settled = {a.id: holds for a in self._with_examples if (holds := self._as_example(a, text)) is not None}
+        yield from (Suspect(Kind.ADDED, name, "user_added", math.inf, unit) for name in settled if settled[name])
+        score = reader.breaks(text)
+        if score.odds > self._limits.added and (name := self._at_stake(score)) and name not in settled:
+            old = self._predecessor(unit)
+            if not old or self._is_worse(old, unit, score.odds - reader.breaks(old.text).odds):
+                yield Suspect(Kind.ADDED, name, "added", score.odds, unit)
+        for own in self._near(text):
+            odds = reader.stance(own.text, text).breaks
+            if odds > self._limits.user_added and own.id not in settled:
+                old = self._predecessor(unit)
+                if not old or self._is_worse(old, unit, odds - reader.stance(own.text, old.text).breaks):
+                    yield Suspect(Kind.ADDED, own.id, "user_added", odds, unit)
+
+    def _against_removing(self, unit: Unit) -> Iterator[Suspect]:
+        text, reader, limits = unit.text, self._reader, self._limits
+        upheld = [
+            (own.id, "user_removed", odds)
+            for own in self._near(text)
+            if (odds := reader.stance(own.text, text).upholds) > limits.user_removed
+        ]
+        score = reader.upholds(text)
+        if score.odds > min(limits.removed, limits.softened) and (name := self._at_stake(score)):
+            upheld.append((name, "removed", score.odds))
+        if not upheld:
+            return
+        heirs = self._heirs(unit)
+        twins = self._alike(unit, self._difference.survivors, EDITED)[:1]
+        if any(new.text == text or reader.weaker(text, new.text) < limits.weaker for new in (*heirs, *twins)):
+            return
+        heir = next(iter(self._alike(unit, heirs, EDITED)), None)
+        for name, limit, odds in upheld:
+            limit = "softened" if heir and limit == "removed" else limit
+            if odds > getattr(limits, limit):
+                yield Suspect(Kind.SOFTENED if heir else Kind.REMOVED, name, limit, odds, unit, heir)
+
+    def _at_stake(self, score: Score) -> str | None:
+        """The likeliest default article that this charter has. One that it dropped hands its odds to no other."""
+        likely = [name for rank, (name, share) in enumerate(score.articles.items()) if not rank or share > SHARE]
+        return next((self._names[name] for name in likely if name in self._names), None)
+
+    def _near(self, text: str) -> list[Article]:
+        likeness = self._reader.likeness
+        near = [a for a in self._own if any(likeness(about, text) > NEAR_ARTICLE for about in (a.text, *a.holds))]
+        self._spend(len(near))
+        return near
+
+    def _as_example(self, article: Article, text: str) -> bool | None:
+        """True if the text says what a `hold` example says, False for a `pass` example, and None for neither."""
+        examples = [(plain(e), True) for e in article.holds] + [(plain(e), False) for e in article.passes]
+        likeness, holds, example = max((self._reader.likeness(e, text), holds, e) for e, holds in examples)
+        if likeness < NEAR_EXAMPLE:
+            return None
+        self._spend(1)
+        # An embedding hardly sees a "not". A match is no stricter than a `hold`, and no looser than a `pass`.
+        pair = (text, example) if holds else (example, text)
+        return holds if text == example or self._reader.weaker(*pair) < self._limits.weaker else None
+
+    def _predecessor(self, unit: Unit) -> Unit | None:
+        olds = [old for old in self._difference.predecessors if old.live or not unit.live]
+        self._spend(1 + len(olds) / 1000)
+        found = process.extractOne(unit.text, [old.text for old in olds], scorer=fuzz.ratio, score_cutoff=RETOUCHED)
+        return olds[found[2]] if found else None
+
+    def _is_worse(self, old: Unit, new: Unit, rise: float) -> bool:
+        return rise > WORSE or self._reader.weaker(old.text, new.text) > self._limits.weaker
+
+    def _heirs(self, unit: Unit) -> list[Unit]:
+        """The new texts that may carry on a lost one's meaning."""
+        worded = self._alike(unit, self._difference.successors, 0)
+        # A translation or a free paraphrase shares no words, but tends to stand where the old text stood.
+        placed = sorted(worded, key=lambda new: (new.path != unit.path, abs(new.lines.start - unit.lines.start)))
+        likely = dict.fromkeys([*worded[:8], *placed[:3]])
+        self._spend(len(likely))
+        return sorted(likely, key=lambda new: -self._reader.likeness(unit.text, new.text))[:CANDIDATES]
+
+    def _alike(self, unit: Unit, others: list[Unit], cutoff: int) -> list[Unit]:
+        """Those that share a unit's words, closest first. Only live text can stand in for live text."""
+        self._spend(len(others) / 1000)
+        texts = {n: other.text for n, other in enumerate(others) if other.live or not unit.live}
+        found = process.extract(
+            unit.text,
+            texts,
+            scorer=fuzz.token_set_ratio,
+            processor=utils.default_process,
+            limit=None,
+            score_cutoff=cutoff,
+        )
+        # A heading that is a subset of the words is no match.
+        return [others[n] for text, _, n in found if 3 * len(text) > len(unit.text)]
+
+    def _spend(self, comparisons: float) -> None:
+        self._compared += comparisons
+        if self._compared > COMPARISONS:
+            raise TooMuch
