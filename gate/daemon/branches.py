@@ -65,7 +65,8 @@ class Branches:
                 left = {entry["left"]: entry["approved"] for entry in entries}
                 head = self._engine.ledger.memo(f"head {workspace.root.as_uri()}")
                 self._tracked[workspace] = _Tracked(repository, head or repository.head(), left)
-                self._engine.ledger.remember(f"head {workspace.root.as_uri()}", self._tracked[workspace].head)
+                if head is None:
+                    self._engine.ledger.remember(f"head {workspace.root.as_uri()}", self._tracked[workspace].head)
         return repository
 
     def must_wait(self, workspace: Workspace, path: str, version: Version | None, since: float) -> bool:

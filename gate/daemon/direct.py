@@ -64,9 +64,15 @@ class DirectWrites:
                 try:
                     self._look_in(workspace, paths)
                 except (GateError, OSError) as error:
-                    log.error(
-                        "A write in %s cannot be reviewed now; the next scan tries again: %s", workspace.root, error
-                    )
+                    self._evict(workspace, paths, error)
+
+    def _evict(self, workspace: Workspace, paths: Iterable[str], error: Exception) -> None:
+        """What cannot be put on record is not approved, so it may not stay."""
+        log.error("A write in %s cannot be recorded now, and is tried again: %s", workspace.root, error)
+        if not self._pipeline.observing:
+            names = {name for path in paths for name in workspace.aliases(path)}
+            news = {name: seen.version for name in names if (seen := self._difference(workspace, name))}
+            self._engine.evict(workspace, news)
 
     def _look_in(self, workspace: Workspace, due: dict[str, float]) -> None:
         now = time.monotonic()
@@ -167,8 +173,11 @@ class DirectWrites:
             self._deadlines.put(job, VERDICT_SECONDS)
 
     def _judge(self, job: Job, paths: list[str]) -> None:
+        failure = None
         try:
             self._pipeline.finish(job)
+        except (GateError, OSError) as error:
+            failure = error
         finally:
             with self._engine.lock:
                 if job.record:
@@ -176,13 +185,19 @@ class DirectWrites:
                 else:
                     _forget(job)
                 self._release(job, paths)
+                if failure:
+                    self._evict(job.workspace, paths, failure)
 
     def _overdue(self, jobs: dict[Job, float]) -> None:
         with self._engine.lock:
             for job in jobs:
                 paths = [path for (_, path), judged in self._judging.items() if judged is job]
                 if paths and not job.record:
-                    self._pipeline.postpone(job)
+                    try:
+                        self._pipeline.postpone(job)
+                    except (GateError, OSError) as error:
+                        log.error("A write in %s stays until its verdict: %s", job.workspace.root, error)
+                        continue
                     assert job.record is not None
                     self._pipeline.reviewing.add(job.record["id"])
                     self._release(job, paths)

@@ -1,10 +1,11 @@
 """The gate's state, and the only code that changes the ledger and the files together. It judges nothing."""
 
+import errno
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,22 @@ from gate.charter.model import Charter
 from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import BadInput, Corrupt, Refused, Unavailable
 from gate.core.lifecycle import Event, State, advance
+from gate.daemon import intents
 from gate.home import Home
-from gate.ledger import convert, records, verify
+from gate.ledger import convert, editions, records, verify
 from gate.ledger.records import Record
 from gate.ledger.store import Ledger
+from gate.workspace import keyed
 from gate.workspace.landing import Displaced, Landing
+from gate.workspace.reserve import Reserve
+from gate.workspace.tree import Tree
 from gate.workspace.workspace import RECENT_EDITS, Workspace
 
 log = logging.getLogger(__name__)
+
+# Stands in for an approved file that a full disk has no room for. Its odd mode tells it from an agent's write.
+PLACEHOLDER = Version(b"", 0o404)
+Versions = Mapping[str, Version | None]
 
 
 class Engine:
@@ -38,7 +47,6 @@ class Engine:
         self.displace: Callable[[Displaced], None] = lambda displaced: None
         # Told, under the lock, of each change that is recorded or moves on.
         self.listeners: list[Callable[[Record], None]] = []
-        self._intents: list[Any] = self.ledger.memo("intents") or []
         for root, only in self.ledger.workspaces().items():
             self._load(Workspace(Path(root), self.charter, only))
         self._finish_interrupted()
@@ -52,6 +60,8 @@ class Engine:
                 intact = seal["order"]["args"]["files"] == seal["files"]
             except Refused:
                 intact = False
+        elif "edition" in seal:
+            intact = editions.vouches_for(self.ledger, seal)
         else:
             intact = not self.ledger.operators()
         if not intact:
@@ -63,7 +73,10 @@ class Engine:
         for path, (zone, ref) in self.ledger.approved(str(root)).items():
             workspace.approve(path, Zone(zone), convert.version(self.ledger, ref))
         for path in workspace.files:
-            workspace.saw(path, workspace.read(path).inode)
+            seen = workspace.read(path)
+            workspace.saw(path, seen.inode)
+            if seen.version == PLACEHOLDER:
+                workspace.known[path] = PLACEHOLDER
         where = "state = 'applied' AND workspace = ?"
         for record in list(self.ledger.changes(where, (str(root),), f"updated DESC LIMIT {RECENT_EDITS}"))[::-1]:
             workspace.landed(records.seconds(record["updated"]), convert.edits(self.ledger, record))
@@ -89,8 +102,18 @@ class Engine:
         with self.lock:
             self.ledger.append(kind, fields)
 
-    def transition(self, record: Record, event: Event, edits: Sequence[Edit] | None = None, **fields: Any) -> Record:
-        """Move a change on and log it. If that applies it, `edits` must be based on today's approved versions."""
+    def transition(
+        self,
+        record: Record,
+        event: Event,
+        edits: Sequence[Edit] | None = None,
+        live: Versions | None = None,
+        **fields: Any,
+    ) -> Record:
+        """Move a change on and log it. If that applies it, `edits` must be based on today's approved versions.
+
+        `live` is what a direct write has left in its files, which the caller takes back unless it is applied.
+        """
         state = advance(State(record["state"]) if record["state"] else None, event)
         moved = record.copy()
         moved["state"], moved["updated"] = state, records.stamp(time.time())
@@ -105,7 +128,10 @@ class Engine:
             assert edits is not None
             self._apply(self.workspace_for(moved), edits, log_it)
         else:
-            log_it()
+            with self.ledger.transaction():
+                log_it()
+                if live:
+                    intents.save(self.ledger, self.workspaces, moved["workspace"], live)
         for listener in self.listeners:
             listener(moved)
         return moved
@@ -120,7 +146,7 @@ class Engine:
             standing = {path: workspace.standing(path) for path in landing.versions}
             with self.ledger.transaction():
                 log_it()
-                self.save_intents([str(workspace.root), path, convert.ref(old)] for path, old in standing.items())
+                intents.save(self.ledger, self.workspaces, str(workspace.root), standing)
             for edit in edits:
                 workspace.known.pop(edit.path, None)
                 workspace.approve(edit.path, edit.zone, edit.after)
@@ -128,41 +154,78 @@ class Engine:
             workspace.landed(time.time(), edits)
             self._commit(landing)
 
-    def save_intents(self, new: Iterable[Any] = ()) -> None:
-        """Keep the writes that are owed, with what each will replace, and drop those that are done."""
-        owed = [intent for intent in self._intents if self._is_owed(*intent)] + list(new)
-        if owed != self._intents:
-            self.ledger.remember("intents", owed)
-            self._intents = owed
-
-    def _is_owed(self, root: str, path: str, old: object) -> bool:
-        known = self.workspaces[Path(root)].known if Path(root) in self.workspaces else {}
-        return path in known and convert.ref(known[path]) == old
+    def save_intents(self) -> None:
+        intents.save(self.ledger, self.workspaces)
 
     def _finish_interrupted(self) -> None:
-        for root, path, old in self._intents:
-            workspace = self.workspaces.get(Path(root))
-            if workspace and workspace.root.is_dir() and convert.ref(there := workspace.read(path).version) == old:
-                workspace.known[path] = there
-                self.restore(workspace, [path])
-        self.save_intents()
+        unfinished: dict[Workspace, list[str]] = {}
+        for workspace, path, there in intents.interrupted(self.ledger, self.workspaces):
+            workspace.known[path] = there
+            unfinished.setdefault(workspace, []).append(path)
+        for workspace, paths in unfinished.items():
+            self.restore(workspace, paths)
+        with suppress(Unavailable):
+            self.save_intents()
 
-    def restore(self, workspace: Workspace, paths: Iterable[str]) -> None:
-        """Make these paths hold their approved versions again. What they hold now must be on record."""
-        versions: Mapping[str, Version | None] = {path: workspace.files.get(path) for path in paths}
+    def restore(self, workspace: Workspace, paths: Iterable[str], *, recorded: bool = True) -> bool:
+        """Make these paths hold their approved versions again. False if the disk has no room for them."""
+        versions: Versions = {path: workspace.files.get(path) for path in paths}
+        room = True
         # Removals first: a link or a file may stand where a folder has to be.
         for removing in (True, False):
             wanted = {path: version for path, version in versions.items() if (version is None) == removing}
-            with closing(Landing(workspace, wanted)) as landing:
-                try:
-                    landing.prepare(force=True)
-                except OSError as error:
-                    log.error("Cannot restore %s in %s: %s", list(wanted), workspace.root, error)
-                    continue
-                self._commit(landing)
+            room &= self._force(workspace, wanted, recorded)
         for path, version in versions.items():
             if workspace.standing(path) == version:
                 workspace.known.pop(path, None)
+        return room
+
+    def take_back(self, workspace: Workspace, paths: Sequence[str], *, recorded: bool = True) -> None:
+        """Restore paths that hold unapproved text. On a full disk, better no text there than that."""
+        if self.restore(workspace, paths, recorded=recorded):
+            return
+        self._release_reserves()
+        if self.restore(workspace, paths, recorded=recorded):
+            return
+        for path in paths:
+            there, approved = workspace.known.get(path), workspace.files.get(path)
+            if there and approved and approved.link is None and path not in keyed.FILES:
+                self._force(workspace, {path: PLACEHOLDER}, recorded)
+                workspace.known.setdefault(path, PLACEHOLDER)
+
+    def evict(self, workspace: Workspace, found: Versions) -> None:
+        """Take back writes that the ledger has failed to record. They wait in .gate/kept/ until it can."""
+        self._release_reserves()
+        workspace.known.update(found)
+        try:
+            self.take_back(workspace, list(found), recorded=False)
+        finally:
+            for path, version in found.items():
+                if workspace.known.get(path, PLACEHOLDER) is version:
+                    del workspace.known[path]
+
+    def reserves(self) -> list[Reserve]:
+        """One on each file system that holds the ledger or a workspace."""
+        found = {}
+        places = [(workspace.tree, ".gate/reserve") for workspace in list(self.workspaces.values())]
+        for tree, path in (*places, (Tree(self.home.root), "reserve")):
+            with suppress(OSError):
+                found[tree.root.stat().st_dev] = Reserve(tree, path)
+        return list(found.values())
+
+    def _release_reserves(self) -> None:
+        for reserve in self.reserves():
+            reserve.release()
+
+    def _force(self, workspace: Workspace, versions: Versions, recorded: bool) -> bool:
+        with closing(Landing(workspace, versions, recorded=recorded)) as landing:
+            try:
+                landing.prepare(force=True)
+            except OSError as error:
+                log.error("Cannot restore %s in %s: %s", list(versions), workspace.root, error)
+                return error.errno not in (errno.ENOSPC, errno.EDQUOT)
+            self._commit(landing)
+        return True
 
     def _commit(self, landing: Landing) -> None:
         try:
@@ -179,7 +242,8 @@ class Engine:
             for displaced in self.displaced:
                 displaced.close(recorded=displaced.reread().version == displaced.known)
             try:
-                self.save_intents()
+                with suppress(Unavailable):
+                    self.save_intents()
                 self.ledger.publish(sync=True)
             finally:
                 self.ledger.close()

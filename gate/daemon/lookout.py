@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from posixpath import basename, dirname
 
@@ -50,6 +51,8 @@ class Lookout:
         """Reread every guarded file. With `walk`, and for a new workspace, also search for files and folders."""
         self._charter.put(None)
         self._scan(list(self._engine.workspaces.values()), walk)
+        for reserve in self._engine.reserves():
+            reserve.keep()
 
     def catch_up(self, workspace: Workspace, seconds: float) -> None:
         """Events come in order. Once our own marker's has arrived, so has that of every earlier write."""
@@ -168,14 +171,11 @@ class Lookout:
             left = workspace.read(path).version
             if left is None:
                 return
-            folder = workspace.tree.open_folder(dirname(path))
-            try:
-                if not left.fault and self._engine.ledger.has_text(digest(left.data)):
-                    os.unlink(basename(path), dir_fd=folder)
+            with suppress(OSError):
+                if not left.fault and (not left.data or self._engine.ledger.has_text(digest(left.data))):
+                    workspace.tree.remove(path)
                 else:
-                    workspace.tree.keep(folder, basename(path), path)
-            finally:
-                os.close(folder)
+                    workspace.tree.set_aside(path)
 
     def _check_charter(self, due: dict[None, float]) -> None:
         with self._engine.lock:

@@ -90,7 +90,8 @@ class Pipeline:
         workspace = job.workspace
         edits = tuple(edit for edit in job.edits if edit.before != edit.after)
         change = Change(edits, workspace.since(time.time() - RECENT_SECONDS))
-        return Case(self.engine.charter, change, dict(workspace.files))
+        agent = None if job.origin["agent"] == records.UNKNOWN else job.origin["agent"]
+        return Case(self.engine.charter, change, dict(workspace.files), agent)
 
     def screen(self, job: Job) -> bool:
         """Everything that takes no time. True if that settled the change. Call with the lock held."""
@@ -220,7 +221,7 @@ class Pipeline:
             record["passes"] = record.get("passes", 0) + 1
         if event is Event.PASS and decide(findings) is not Event.PASS:
             record["observed"] = True
-        job.record = engine.transition(record, event, job.edits)
+        job.record = engine.transition(record, event, job.edits, job.live)
         if event is not Event.PASS:
             self._take_back(job)
         elif open_twin:
@@ -244,7 +245,8 @@ class Pipeline:
         """The same text again is one more attempt at the same item. Its exact bytes are logged all the same."""
         attempt = {"origin": job.origin, "files": convert.files(job.edits)}
         twin["attempts"] += 1
-        job.record = self.engine.transition(twin, Event.RETRY, attempt=attempt, texts=convert.texts(job.edits))
+        texts = convert.texts(job.edits)
+        job.record = self.engine.transition(twin, Event.RETRY, live=job.live, attempt=attempt, texts=texts)
         self._take_back(job)
 
     def _recent_deletion(self, job: Job) -> Record | None:
@@ -260,7 +262,7 @@ class Pipeline:
         edits = {edit.path: edit for edit in (*convert.edits(self.engine.ledger, sibling), *job.edits)}
         added = map(convert.finding_record, findings)
         sibling["findings"] += [found for found in added if found not in sibling["findings"]]
-        job.record = self.engine.transition(sibling, Event.REDRAW, list(edits.values()))
+        job.record = self.engine.transition(sibling, Event.REDRAW, list(edits.values()), job.live)
         self._take_back(job)
 
     def _take_back(self, job: Job) -> None:
@@ -268,7 +270,7 @@ class Pipeline:
         # A path that has been replaced since, by another change, is no longer this job's to restore.
         paths = [path for path, version in job.live.items() if path in known and known[path] is version]
         job.live = {}
-        self.engine.restore(job.workspace, paths)
+        self.engine.take_back(job.workspace, paths)
 
 
 def _failure(error: Exception) -> Finding:

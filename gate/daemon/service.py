@@ -16,7 +16,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from gate import critics
 from gate.core.errors import Unavailable
-from gate.daemon import drift, logs
+from gate.daemon import drift, logs, retention
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
 from gate.daemon.lookout import Lookout
@@ -68,6 +68,8 @@ class Daemon(Api):
             "walk": (lambda: self._lookout.scan(walk=True), limits.scan_seconds * SCANS_PER_WALK),
             "retry": (self._backlog.dispatch, limits.retry_seconds),
             "expire": (self._backlog.expire, min(DRIFT_CHECK_SECONDS, limits.expire_days * 86400)),
+            "spill": (lambda: retention.spill(self.engine), limits.scan_seconds),
+            "prune": (lambda: self._slow_jobs.submit(lambda: retention.prune_if_due(self.engine)), limits.scan_seconds),
             "checkpoint": (self._checkpoint, CHECKPOINT_SECONDS),
             "drift": (
                 lambda: self._slow_jobs.submit(lambda: drift.review_if_due(self.pipeline)),

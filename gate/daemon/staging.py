@@ -5,9 +5,8 @@ import logging
 import os
 import re
 import time
-from contextlib import closing
+from contextlib import suppress
 from pathlib import Path
-from posixpath import basename, dirname
 
 from gate.core import display
 from gate.core.errors import BadInput, GateError
@@ -67,11 +66,7 @@ class Staging:
         try:
             record = self._propose(workspace, name, seen)
         except BadInput as error:
-            folder = workspace.tree.open_folder(dirname(path))
-            try:
-                kept = workspace.tree.keep(folder, basename(path), name)
-            finally:
-                os.close(folder)
+            kept = workspace.tree.set_aside(path)
             _answer(workspace, name, {"state": "error", "error": display.safe(str(error)), "kept": kept})
             return
         with self._engine.lock:
@@ -79,9 +74,8 @@ class Staging:
         # If it was written again meanwhile, that is a new proposal, and its event is on the way.
         again = self._read(workspace, path)
         if again.version == seen.version and not again.busy:
-            with closing(workspace.tree.replacement(path, None)) as step:
-                if step.commit():
-                    os.unlink(step.spare, dir_fd=step.folder)
+            with suppress(FileNotFoundError):
+                workspace.tree.remove(path)
 
     def _propose(self, workspace: Workspace, name: str, seen: Seen) -> Record:
         assert seen.version is not None

@@ -1,11 +1,13 @@
 """Making files hold given versions, with their links intact, and catching what stood there."""
 
+import errno
 import os
 import stat
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from posixpath import dirname
+from posixpath import dirname, join
 
 from gate.core.change import Version
 from gate.workspace import keyed
@@ -40,14 +42,16 @@ class Displaced:
         if self.descriptor is not None:
             os.close(self.descriptor)
         if self.kept and recorded:
-            (self.workspace.root / self.kept).unlink(missing_ok=True)
+            with suppress(OSError):
+                self.workspace.tree.remove(self.kept)
 
 
 class Landing:
     """Prepared on creation, which is where space or permission runs out. `commit` only renames."""
 
-    def __init__(self, workspace: Workspace, versions: Mapping[str, Version | None]) -> None:
-        self.workspace = workspace
+    def __init__(self, workspace: Workspace, versions: Mapping[str, Version | None], *, recorded: bool = True) -> None:
+        """`recorded` says whether the ledger has what the files hold now. If not, that is kept for a later review."""
+        self.workspace, self._recorded = workspace, recorded
         self.versions = {path: new for path, new in versions.items() if new != workspace.standing(path)}
         self.displaced: list[Displaced] = []
         self._steps: list[tuple[str, str | None, Replacement]] = []
@@ -98,21 +102,41 @@ class Landing:
 
     def commit(self) -> None:
         for path, link, step in self._steps:
-            if self._is_hard_linked(path, step):
-                seen = read_at(step.folder, step.name, self._limit)
-                if not seen.busy:
-                    step.overwrite()
-                    self.displaced.append(Displaced(self.workspace, path, self._known(path), link, None, seen))
-                    continue
-            if step.commit():
-                self._catch(path, link, step)
+            self._take(path, link, step)
         for path, version in self.versions.items():
             self.workspace.known.pop(path, None)
             if version:
                 self.workspace.saw(path, self.workspace.read(path).inode)
 
+    def _take(self, path: str, link: str | None, step: Replacement) -> None:
+        linked = self._recorded and self._is_hard_linked(path, step)
+        if step.in_place or (linked and not read_at(step.folder, step.name, self._limit).busy):
+            self._overwrite(path, link, step)
+            return
+        try:
+            displaced = step.commit()
+        except OSError as error:
+            # The file is a mount point.
+            if error.errno != errno.EBUSY or step.version is None or step.version.link is not None:
+                raise
+            self._overwrite(path, link, step)
+        else:
+            if displaced:
+                self._catch(path, link, step)
+
+    def _overwrite(self, path: str, link: str | None, step: Replacement) -> None:
+        seen = read_at(step.folder, step.name, self._limit)
+        self.displaced.append(Displaced(self.workspace, path, self._known(path), link, None, seen))
+        try:
+            step.overwrite()
+        except OSError:
+            # Our own half-written text is no new write to review.
+            for name in self.workspace.aliases(path):
+                self.workspace.known[name] = self.workspace.read(name).version
+            raise
+
     def _known(self, path: str) -> Version | None:
-        return self.workspace.known.get(path)
+        return (self.workspace.known if self._recorded else self.workspace.files).get(path)
 
     def _is_hard_linked(self, path: str, step: Replacement) -> bool:
         """Only the inode that held approved text counts. A file that the agent linked in is not ours to overwrite."""
@@ -138,7 +162,10 @@ class Landing:
             displaced = Displaced(workspace, path, self._known(path), link, descriptor, seen)
             self.displaced.append(displaced)
             if seen.busy or displaced.known is None or seen.version.data != displaced.known.data:
-                displaced.kept = workspace.tree.keep(step.folder, step.spare, path)
+                # A full disk may have no room for the folder of kept files. Then it waits where it is.
+                displaced.kept = join(dirname(path), step.spare)
+                with suppress(OSError):
+                    displaced.kept = workspace.tree.keep(step.folder, step.spare, path)
             else:
                 os.unlink(step.spare, dir_fd=step.folder)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from posixpath import basename, dirname, join
 
 from gate.core.change import Version
+from gate.durable import sync
 from gate.workspace.reading import Seen, read_at
 from gate.workspace.writer import Replacement
 
@@ -58,7 +59,7 @@ class Tree:
                 raise
         with contextlib.suppress(FileExistsError):
             os.mkdir(name, dir_fd=folder)
-        os.fsync(folder)
+        sync(folder)
         return self._step(folder, name, path, False, False)
 
     def _is_approved_link(self, folder: int, name: str, path: str) -> bool:
@@ -124,6 +125,22 @@ class Tree:
                     os.unlink(step.spare, dir_fd=step.folder)
                 except (IsADirectoryError, PermissionError):
                     shutil.rmtree(step.spare, dir_fd=step.folder)
+
+    @contextlib.contextmanager
+    def _beside(self, path: str) -> Iterator[int]:
+        folder = self.open_folder(dirname(path))
+        try:
+            yield folder
+        finally:
+            os.close(folder)
+
+    def remove(self, path: str) -> None:
+        with self._beside(path) as folder:
+            os.unlink(basename(path), dir_fd=folder)
+
+    def set_aside(self, path: str) -> str:
+        with self._beside(path) as folder:
+            return self.keep(folder, basename(path), path)
 
     def keep(self, folder: int, name: str, label: str) -> str:
         """Move something out of the way without deleting it, and say where it went."""

@@ -7,8 +7,10 @@ import os
 import re
 import stat
 import sys
+from collections.abc import Iterator
 
 from gate.core.change import Version
+from gate.durable import sync
 
 TEMPORARY = re.compile(r"\.gate-[0-9a-f]{16}")
 
@@ -32,29 +34,36 @@ class Replacement:
     def __init__(self, folder: int, name: str, version: Version | None) -> None:
         self.folder, self.name, self.version = folder, name, version
         self.spare = temporary_name()
-        self._committed = False
+        self.committed = False
+        # A file that is mounted by itself into a read-only folder can only be overwritten.
+        self.in_place = False
         try:
             if version and version.link is not None:
                 os.symlink(version.link, self.spare, dir_fd=folder)
             elif version:
                 self._write(version)
-        except OSError:
-            self.close()
-            raise
+        except OSError as error:
+            self.in_place = error.errno == errno.EROFS and self._is_writable()
+            if not self.in_place:
+                self.close()
+                raise
+
+    def _is_writable(self) -> bool:
+        regular = self.version is not None and self.version.link is None
+        return regular and os.access(self.name, os.W_OK, dir_fd=self.folder)
 
     def _write(self, version: Version) -> None:
-        with open(os.open(self.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.folder), "wb") as file:
-            file.write(version.data)
-            file.flush()
+        with _opened(self.folder, self.spare, os.O_CREAT | os.O_EXCL) as file:
+            _write_all(file, version.data)
             try:
                 owner = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
             except FileNotFoundError:
                 owner = os.fstat(self.folder)
             # Only root may give a file away; anyone else keeps at least the group, if they are in it.
             with contextlib.suppress(PermissionError):
-                os.fchown(file.fileno(), owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
-            os.fchmod(file.fileno(), version.mode)
-            os.fsync(file.fileno())
+                os.fchown(file, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
+            os.fchmod(file, version.mode)
+            sync(file)
 
     def commit(self) -> bool:
         """Put the new version in place. True if something was displaced: it then stands at `spare`."""
@@ -68,8 +77,8 @@ class Replacement:
             if self.version is not None:
                 os.rename(self.spare, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
             displaced = False
-        self._committed = True
-        os.fsync(self.folder)
+        self.committed = True
+        sync(self.folder)
         return displaced
 
     def _exchange(self) -> None:
@@ -82,21 +91,41 @@ class Replacement:
         # Network and shared folders cannot exchange. Moving the old file aside first still keeps it.
         aside, folder = temporary_name(), self.folder
         os.rename(self.name, aside, src_dir_fd=folder, dst_dir_fd=folder)
-        os.rename(self.spare, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+        try:
+            os.rename(self.spare, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except OSError:
+            os.rename(aside, self.name, src_dir_fd=folder, dst_dir_fd=folder)
+            raise
         self.spare = aside
 
     def overwrite(self) -> None:
-        """Write into the target itself, because a rename would part it from its other hard links."""
+        """Write into the target itself, because it is a mount point or has other hard links."""
         assert self.version is not None
-        with open(os.open(self.name, os.O_WRONLY | os.O_NOFOLLOW, dir_fd=self.folder), "wb") as file:
-            file.write(self.version.data)
-            file.truncate()
-            if stat.S_IMODE(os.fstat(file.fileno()).st_mode) != self.version.mode:
-                os.fchmod(file.fileno(), self.version.mode)
-            os.fsync(file.fileno())
+        with _opened(self.folder, self.name, os.O_NOFOLLOW | os.O_NONBLOCK) as file:
+            _write_all(file, self.version.data)
+            os.ftruncate(file, len(self.version.data))
+            if stat.S_IMODE(os.fstat(file).st_mode) != self.version.mode:
+                os.fchmod(file, self.version.mode)
+            sync(file)
 
     def close(self) -> None:
-        if not self._committed:
-            with contextlib.suppress(FileNotFoundError):
+        if not self.committed:
+            # One that cannot be removed now is tidied away at the next start.
+            with contextlib.suppress(OSError):
                 os.unlink(self.spare, dir_fd=self.folder)
         os.close(self.folder)
+
+
+@contextlib.contextmanager
+def _opened(folder: int, name: str, flags: int) -> Iterator[int]:
+    descriptor = os.open(name, os.O_WRONLY | flags, 0o600, dir_fd=folder)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _write_all(descriptor: int, data: bytes) -> None:
+    left = memoryview(data)
+    while left:
+        left = left[os.write(descriptor, left) :]
