@@ -130,7 +130,6 @@ class Daemon(Api):
         ready()
         os.read(signals, 1)
         self._scheduler.shutdown(wait=False)
-        self._lookout.watcher.close()
         # The lock is never given back: threads that are still waiting for a critic must find nothing more to do.
         self.engine.lock.acquire()
         self.engine.home.socket.unlink(missing_ok=True)

@@ -38,8 +38,6 @@ class Watcher(Protocol):
     def watch(self, root: Path, path: str) -> None:
         """Report events in this folder, or on this file's inode. Raises OSError at the system's limit."""
 
-    def close(self) -> None: ...
-
 
 def create(listener: Listener) -> Watcher:
     return InodeWatcher(listener) if sys.platform == "linux" else TreeWatcher(listener)
@@ -75,9 +73,6 @@ class InodeWatcher:
             except (FileNotFoundError, NotADirectoryError):
                 return
             self._names[number] = self._names.get(number, frozenset()) | {(root, path)}
-
-    def close(self) -> None:
-        self._inotify.stop()
 
     def on_event(self, event: "InotifyEvent") -> None:
         flag = self._flag
@@ -128,9 +123,6 @@ class TreeWatcher:
                 self._observer.unschedule(self._roots.pop(root)[1])
             handler = _Handler(root, self._listener)
             self._roots[root] = inode, self._observer.schedule(handler, str(root), recursive=True)
-
-    def close(self) -> None:
-        self._observer.stop()
 
 
 class _Handler(FileSystemEventHandler):
