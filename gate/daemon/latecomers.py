@@ -40,7 +40,8 @@ class Latecomers:
 
     def _reread(self, due: dict[Displaced, float]) -> None:
         for displaced, since in due.items():
-            seen, waited = displaced.reread(), time.monotonic() - since
+            with self._engine.lock:
+                seen, waited = displaced.reread(), time.monotonic() - since
             if seen.version != displaced.known and (not seen.busy or waited >= WRITER_SECONDS):
                 try:
                     with self._engine.lock:
