@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from gate.charter.rule_settings import Paths, Rules
 from gate.charter.table import Table
@@ -37,6 +37,8 @@ class Limits(Table):
     retry_seconds: PositiveFloat = Field(description="The first wait before a pending change is tried again.")
     rewordings: PositiveInt = Field(description="Held rewordings of one text in an hour before it needs an operator.")
     expire_days: PositiveFloat = Field(description="When an undecided change leaves the queue. Its text is kept.")
+    retention_days: NonNegativeInt = Field(description="When texts that nothing needs are removed. 0 keeps them all.")
+    held_bytes: int = Field(ge=1024, description="What pending and quarantined changes may take up in the ledger.")
     drift_hours: PositiveFloat = Field(description="How often files are compared with their last human approval.")
 
 

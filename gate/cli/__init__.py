@@ -48,6 +48,8 @@ COMMANDS = {
         "undo": ("history.undo", "Reverse one change and keep later ones."),
         "restore": ("history.restore", "Bring a file or workspace back to a point in time."),
         "verify": ("audit.verify", "Check that ledger, stored texts and live files agree."),
+        "export": ("export.export", "Write JSON Lines, CSV, or a bundle or proof to check elsewhere."),
+        "backup": ("audit.backup", "Copy the ledger, or go back to a copy."),
         "redact": ("audit.redact", "Erase a change's stored text."),
         "drift": ("audit.drift", "Compare files with their last human approval now."),
     },
@@ -56,6 +58,9 @@ COMMANDS = {
         "health": ("monitoring.health", "Exit 0 only if nothing is wrong."),
         "metrics": ("monitoring.metrics", "Print or serve Prometheus metrics."),
         "completion": ("monitoring.completion", "Print a shell's completion script."),
+    },
+    "Many hosts": {
+        "fleet": ("fleet.fleet", "One charter, queue and audit trail, on PostgreSQL."),
     },
     "Measuring": {
         "eval": ("evaluate.evaluate", "Dry-run the review over cases or a history."),

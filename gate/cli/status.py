@@ -45,4 +45,8 @@ def _rows(state: dict[str, Any], files: bool) -> Iterator[tuple[str, str]]:
         yield from (("", f"  {path}") for path in paths if files)
     yield "queue", f"{state['quarantined']} quarantined, {state['pending']} pending"
     yield from (("", reason) for reason in state["pending_reasons"])
+    disk = state["disk"]
+    used, held, limit = (f"{disk[name] / 2**20:,.1f} MiB" for name in ("ledger_bytes", "held_bytes", "held_limit"))
+    kept = f"for {disk['retention_days']} days" if disk["retention_days"] else "for good"
+    yield "disk", f"{used}; held changes take {held} of {limit}; old texts are kept {kept}"
     yield from (("trust", f"{agent} {score:.2f}") for agent, score in state["trust"].items())

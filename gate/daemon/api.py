@@ -76,6 +76,7 @@ class Api:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.engine = pipeline, pipeline.engine
+        self.engine.ledger.held_cap = lambda: self.engine.charter.settings.limits.held_bytes
 
     def answer(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, int]) -> Answer:
         try:
@@ -179,6 +180,10 @@ class Api:
             waiting = next(ledger.changes("state = 'pending'", order="updated DESC LIMIT 1"), None)
             troubles = [*self.troubles(), *(t for w in self.engine.workspaces.values() for t in _troubles(w))]
             troubles += [trouble for find in TROUBLES for trouble in find(self)]
+            disk = {"ledger_bytes": ledger.disk_bytes(), "held_bytes": ledger.held_bytes()}
+            disk |= {"held_limit": settings.limits.held_bytes, "retention_days": settings.limits.retention_days}
+            if disk["held_bytes"] > 0.9 * disk["held_limit"]:
+                troubles.append("Held changes have nearly filled limits.held_bytes. Decide some with `gate review`.")
             if settings.review_by and settings.review_by < datetime.now(UTC).date():
                 troubles.append(f"The charter was due for review on {settings.review_by}.")
             return {
@@ -198,6 +203,7 @@ class Api:
                 "pending_reasons": records.reasons(waiting) if waiting else [],
                 "trust": {agent: self.pipeline.stages.trust(agent) for (agent,) in agents if agent != UNKNOWN},
                 "entries": ledger.size,
+                "disk": disk,
                 "troubles": troubles,
             }
 

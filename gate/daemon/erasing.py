@@ -2,16 +2,18 @@
 
 import json
 import re
+import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
 from gate.charter.keys import Order
 from gate.core import diff, display, secrets
 from gate.core.change import digest
-from gate.core.errors import BadInput
+from gate.core.errors import BadInput, Unavailable
 from gate.daemon.engine import Engine
 from gate.ledger import convert, records
 from gate.ledger.records import Record
+from gate.ledger.store import Ledger
 from gate.workspace.tree import KEPT
 
 MARK = b"[erased]"
@@ -33,30 +35,55 @@ def erase(engine: Engine, needles: Sequence[bytes], order: Order) -> dict[str, A
     # Messages are stored as JSON, where a quote or an accent is spelt differently.
     spellings = {*needles, *(json.dumps(diff.decode(needle))[1:-1].encode() for needle in needles)}
     pattern = re.compile(b"|".join(map(re.escape, sorted(spellings, key=len, reverse=True))))
+    if pattern.search(MARK):
+        raise BadInput("That is the mark that erasing leaves.")
     _refuse_if_in_use(engine, pattern)
     ledger = engine.ledger
-    keys = {entry.get(field) for entry in ledger.entries("operator") for field in ("wrapped", "recovery")}
-    stored = ledger.db.execute("SELECT digest, data FROM texts WHERE standin ISNULL")
-    standins = {name: pattern.sub(MARK, data) for name, data in stored if name not in keys and pattern.search(data)}
-    erased = {name: digest(data) for name, data in standins.items()}
     with ledger.transaction():
-        ledger.append("erase", {"erased": erased, "order": order}, {digest(data): data for data in standins.values()})
-        ledger.db.executemany("UPDATE texts SET data = NULL, standin = ?2 WHERE digest = ?1", erased.items())
-        for needle in needles:
-            spelt = display.visible(diff.decode(needle)).casefold()
-            ledger.db.execute("UPDATE said SET text = replace(text, ?1, '') WHERE instr(text, ?1)", (spelt,))
-        for record in list(ledger.changes()):
-            messages = [diff.encode(found["message"]) for found in record["findings"]]
-            if any(map(pattern.search, messages)):
-                for found, message in zip(record["findings"], messages, strict=True):
-                    found["message"] = diff.decode(pattern.sub(MARK, message))
-                ledger.db.execute(
-                    "UPDATE changes SET record = ? WHERE id = ?", (json.dumps(records.view(record)), record["id"])
-                )
-    # The write-ahead log still has the old pages. A reader in mid-query keeps it from being emptied.
-    (busy, *_) = ledger.db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-    _scrub_workspaces(engine, pattern)
-    return {"texts": len(erased), "flushed": not busy}
+        erased = _store_standins(ledger, pattern)
+        ledger.erase("erase", erased, _rewritten(ledger, needles, pattern), order=order)
+    # Moving rows between pages can leave stray copies in a page's unused part. Only a rebuild is sure to drop them.
+    try:
+        ledger.db.execute("VACUUM")
+    except sqlite3.OperationalError as error:
+        raise Unavailable(f"It is erased, but old pages may remain on disk ({error}). Run this again.") from None
+    finally:
+        _scrub_workspaces(engine, pattern)
+    return {"texts": len(erased), "flushed": ledger.flush()}
+
+
+def _store_standins(ledger: Ledger, pattern: re.Pattern[bytes]) -> dict[str, str]:
+    """For the digest of each text that matches, that of its stand-in."""
+    keys = {name for entry in ledger.entries("operator") for name in records.texts_named(entry)}
+    erased = {}
+    for name, data, base in ledger.texts.walk():
+        if name not in keys and pattern.search(data):
+            standin, like = _without(pattern, data), _without(pattern, base or b"")
+            erased[name] = digest(standin)
+            ledger.texts.put(ledger.size, erased[name], standin, (digest(like), like))
+    return erased
+
+
+def _without(pattern: re.Pattern[bytes], data: bytes | bytearray) -> bytes:
+    """If the mark and its neighbours would spell a needle again, nothing is kept."""
+    rest = pattern.sub(MARK, bytes(data))
+    return b"" if pattern.search(rest) else rest
+
+
+def _rewritten(
+    ledger: Ledger, needles: Sequence[bytes], pattern: re.Pattern[bytes]
+) -> dict[int, tuple[str, list[str]]]:
+    """The changes whose text for searching or whose messages hold a needle, with both as they are to be."""
+    lines = {line.strip() for needle in needles for line in diff.decode(needle).split("\n")}
+    spelt = [display.visible(line).casefold() for line in lines if len(line) >= SHORTEST]
+    rewritten = {}
+    for n, record, said in ledger.db.execute("SELECT n, record, text FROM changes JOIN said USING (n)"):
+        messages = [found["message"] for found in json.loads(record)["findings"]]
+        kept = "\n".join(line for line in said.split("\n") if not any(part in line for part in spelt))
+        cleaned = [diff.decode(_without(pattern, diff.encode(message))) for message in messages]
+        if (kept, cleaned) != (said, messages):
+            rewritten[n] = kept, cleaned
+    return rewritten
 
 
 def _refuse_if_in_use(engine: Engine, pattern: re.Pattern[bytes]) -> None:

@@ -10,7 +10,11 @@ from pathlib import Path
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
+from gate import durable
 from gate.core.errors import Corrupt
+from gate.home import Home
+from gate.ledger.merkle import Frontier
+from gate.ledger.reader import Reader
 
 NOTE_BYTES = 4096
 
@@ -32,8 +36,12 @@ class Verifier:
 
     @classmethod
     def parse(cls, text: str) -> "Verifier":
+        """Raises ValueError for anything but a verifier key."""
         name, _, key = text.strip().split("+", 2)
-        return cls(name, b64decode(key, validate=True)[1:])
+        verifier = cls(name, b64decode(key, validate=True)[1:])
+        if verifier.text != text.strip():
+            raise ValueError("The key does not match its id.")
+        return verifier
 
     def body(self, checkpoint: Checkpoint) -> bytes:
         return f"{self.name}\n{checkpoint.size}\n{b64encode(checkpoint.root).decode()}\n".encode()
@@ -75,6 +83,35 @@ class Signer:
         return self._key.sign(self.verifier.body(checkpoint))
 
 
+def signer(home: Home) -> Signer:
+    try:
+        return Signer(home.log_key.read_bytes())
+    except (OSError, ValueError) as error:
+        raise Corrupt(f"The ledger's key cannot be read: {error}") from None
+
+
+def stored(reader: Reader, verifier: Verifier) -> tuple[Frontier, bytes]:
+    """The tree and its note as the store has them, unchecked."""
+    size, packed = reader.memo("frontier") or (0, "")
+    tree = Frontier(size, bytes.fromhex(packed))
+    last = reader.db.execute("SELECT CAST(signature AS BLOB) FROM entries WHERE seq = ?", (size - 1,)).fetchone()
+    return tree, verifier.note(Checkpoint(size, tree.root()), last[0]) if last else b""
+
+
+def first(home: Home) -> Path:
+    """Where a new ledger's checkpoint stands until the store is in its place."""
+    return home.store.with_suffix(".new-checkpoint")
+
+
+def sync(path: Path) -> None:
+    """Make a file, or the names in a folder, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        durable.sync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def save(path: Path, note: bytes, *, sync: bool) -> None:
     """Overwrite the latest checkpoint. A note fits in one sector, so it needs no new space and cannot tear."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600), "wb", buffering=0) as file:
@@ -82,7 +119,7 @@ def save(path: Path, note: bytes, *, sync: bool) -> None:
         file.write(note)
         file.truncate()
         if sync:
-            os.fsync(file.fileno())
+            durable.sync(file.fileno())
 
 
 def load(path: Path) -> bytes:

@@ -6,7 +6,7 @@ from gate.core import display
 from gate.core.change import Edit, Version, Zone, canonical, digest
 from gate.core.verdict import Finding, Level
 from gate.ledger.reader import Reader
-from gate.ledger.records import FileRecord, FindingRecord, Record, Ref
+from gate.ledger.records import OPEN, FileRecord, FindingRecord, Record, Ref
 
 # A finding cites at most this many lines on record; a wipe of a large file would otherwise list them all.
 CITED_LINES = 200
@@ -72,7 +72,7 @@ def finding(found: FindingRecord) -> Finding:
 
 def shown(record: Record) -> str:
     """Names exactly the diff that an operator saw, so that an approval fits no other, nor one decided since."""
-    decided = record["state"] not in ("pending", "quarantined") and record["state"]
+    decided = record["state"] not in OPEN and record["state"]
     return digest(canonical([record["id"], record["workspace"], record["files"], decided]))
 
 

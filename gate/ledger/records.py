@@ -4,6 +4,8 @@ from datetime import UTC, datetime
 from typing import Any, NotRequired, TypedDict
 
 UNKNOWN = "unknown"
+# The states of a change that still waits for a decision.
+OPEN = ("pending", "quarantined")
 
 # One entry of the log: `seq`, `time`, `kind`, and the fields of its kind.
 Entry = dict[str, Any]
@@ -106,6 +108,33 @@ def without_messages(record: Record) -> dict[str, Any]:
     """The record as it is hashed. Messages can quote the agent's text, so they are stored as an erasable text."""
     findings = [{key: value for key, value in found.items() if key != "message"} for found in record["findings"]]
     return {key: value for key, value in record.items() if key not in ("paths", "reasons")} | {"findings": findings}
+
+
+def files_named(entry: Entry) -> list[FileRecord]:
+    """Every file of which this entry has a version."""
+    if entry["kind"] == "change":
+        return [*entry["record"]["files"], *(entry["attempt"]["files"] if "attempt" in entry else ())]
+    return entry["files"] if entry["kind"] == "baseline" else []
+
+
+def versions_named(files: list[FileRecord]) -> list[str]:
+    return [side["digest"] for file in files for side in (file["before"], file["after"]) if side]
+
+
+def texts_named(entry: Entry) -> list[str]:
+    """The digests of the texts that an entry needs."""
+    match entry["kind"]:
+        case "change":
+            return [*versions_named(files_named(entry)), entry["messages"]]
+        case "baseline":
+            return versions_named(entry["files"])
+        case "seal":
+            return list(entry["files"].values())
+        case "operator":
+            return [entry[field] for field in ("wrapped", "recovery") if field in entry]
+        case "erase":
+            return list(entry["erased"].values())
+    return []
 
 
 def approved_by(entry: Entry) -> tuple[str, list[FileRecord]]:

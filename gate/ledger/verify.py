@@ -1,209 +1,202 @@
 """Checking the ledger against its signatures, its checkpoints, its index and its texts."""
 
 import json
-import sqlite3
-from bisect import bisect_left
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-from gate.charter import keys
-from gate.core.change import canonical, digest
-from gate.core.errors import Corrupt, Refused
+from gate.core.errors import Corrupt, Unavailable
 from gate.home import Home
 from gate.ledger import checkpoint, records
+from gate.ledger.authority import Authority
+from gate.ledger.checker import MALFORMED, SUMMED, Stretch
 from gate.ledger.checkpoint import Checkpoint, Verifier
 from gate.ledger.merkle import Frontier
-from gate.ledger.reader import Reader, path_key
-from gate.ledger.records import Entry
-from gate.ledger.store import index_row
+from gate.ledger.reader import Reader
 
 # Signatures are slow to check, and each vouches for every entry before it. So one is checked for each stretch
-# of this many entries, and the others only to find where a stretch went wrong.
+# of this many entries, a power of two.
 STRETCH = 4096
-OPERATORS_ONLY = ("approve", "undo")
+# Up to this length the other signatures are checked too, and SQLite's own structures. Beyond, only on request.
+THOROUGH_ENTRIES = 20_000
+TEXTS_AT_ONCE = 1 << 15
+# How many stretches may be worked on or wait, which bounds the memory.
+AHEAD = 8
 # Each workspace holds a copy of a recent checkpoint here, which shows a rollback of the whole home.
 WITNESS = ".gate/checkpoint"
 
-Row = tuple[int, str, bytes, bytes]
+Kept = Mapping[Path, Checkpoint]
 
 
-def verify(home: Home, progress: Callable[[int], None] = lambda done: None) -> int:
-    """The number of entries, if all is as it was written. Otherwise raises Corrupt, naming the first fault."""
-    reader = Reader(home)
+def verify(
+    home: Home,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    *,
+    key: Verifier | None = None,
+    since: Path | None = None,
+    witnesses: bool = True,
+    full: bool = False,
+    processes: int = 1,
+) -> int:
+    """The number of entries, if all is as it was written. Otherwise raises Corrupt, naming the first fault.
+
+    `key` is the key that the ledger must have, and `since` a checkpoint that it must extend.
+    """
+    from concurrent.futures import BrokenExecutor
+
+    from gate.ledger.crew import crew
+
     try:
-        verifier = _verifier(reader)
         # Checkpoints first, then one snapshot: whatever the daemon appends meanwhile only makes the log longer.
-        kept = _checkpoints(home, reader, verifier)
-        reader.db.execute("BEGIN")
-        replay = _Replay(verifier.name)
-        frontier = Frontier()
-        rows = reader.db.execute("SELECT seq, kind, CAST(body AS BLOB), signature FROM entries ORDER BY seq")
-        while stretch := rows.fetchmany(STRETCH):
-            _check_stretch(stretch, frontier, verifier)
-            for row in stretch:
-                replay.take(row)
-            progress(frontier.size)
-        _check_kept(reader, verifier, kept, frontier.size)
-        if reader.memo("frontier") != [frontier.size, frontier.pack().hex()]:
-            raise Corrupt(f"The ledger's tree head does not match its {frontier.size} entries.")
-        replay.compare(reader)
-        return frontier.size
-    except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
+        with closing(Reader(home)) as reader:
+            verifier = verifier_of(reader)
+            if key and key.text != verifier.text:
+                raise Corrupt("The ledger has another key than the one given, so it is not the same ledger.")
+            kept = {home.checkpoint: _latest(home, verifier), **(_witnesses(reader, verifier) if witnesses else {})}
+            if since:
+                kept[since] = verifier.open(checkpoint.load(since))
+        with crew(home, processes if kept[home.checkpoint].size > STRETCH else 1) as start:
+            return _Run(start, verifier, kept).check(progress, full)
+    except MALFORMED as error:
         raise Corrupt(f"The ledger cannot be read: {error!r}.") from None
-    finally:
-        reader.close()
+    except BrokenExecutor:
+        raise Unavailable("A process that was checking the ledger has died. Run this again.") from None
 
 
 def head(home: Home, reader: Reader, note: bytes) -> None:
-    """The quick check before anything is appended: the log ends at `note`, and extends every kept checkpoint."""
-    verifier = _verifier(reader)
+    """The quick check before anything is appended: the log ends at `note`, and has signed every kept checkpoint."""
+    verifier = verifier_of(reader)
     (size,) = reader.db.execute("SELECT max(seq) + 1 FROM entries").fetchone()
-    _check_kept(reader, verifier, _checkpoints(home, reader, verifier), size)
+    for place, seen in {home.checkpoint: _latest(home, verifier), **_witnesses(reader, verifier)}.items():
+        row = reader.db.execute("SELECT signature FROM entries WHERE seq = ?", (seen.size - 1,)).fetchone()
+        if not row or not verifier.accepts(seen, row[0]):
+            raise departure(place, seen, size)
     if verifier.open(note).size != size:
         raise Corrupt("The ledger's tree head does not match its entries. Run `gate verify`.")
 
 
-def _verifier(reader: Reader) -> Verifier:
+def verifier_of(reader: Reader) -> Verifier:
     try:
         (body,) = reader.db.execute("SELECT body FROM entries WHERE seq = 0").fetchone()
         return Verifier.parse(json.loads(body)["key"])
-    except (ValueError, KeyError, TypeError):
+    except MALFORMED:
         raise Corrupt("Entry 0, which names the ledger's key, was edited, dropped or moved.") from None
 
 
-def _checkpoints(home: Home, reader: Reader, verifier: Verifier) -> dict[Path, Checkpoint]:
+def departure(place: Path, seen: Checkpoint, size: int) -> Corrupt:
+    """The fault of a log of this size that does not extend a checkpoint."""
+    if seen.size > size:
+        return Corrupt(
+            f"Entry {size} and later are missing: {place} vouches for {seen.size} entries. The ledger was cut, "
+            "or an older copy was put back. To go back to a backup on purpose, use `gate backup --restore`."
+        )
+    return Corrupt(f"The first {seen.size} entries are not the ones that {place} vouches for.")
+
+
+def _latest(home: Home, verifier: Verifier) -> Checkpoint:
+    # Set-up may have been cut off between putting the store and its first checkpoint in place.
+    unfinished = not home.checkpoint.exists() and checkpoint.first(home).exists()
     try:
-        latest = verifier.open(checkpoint.load(home.checkpoint))
+        return verifier.open(checkpoint.load(checkpoint.first(home) if unfinished else home.checkpoint))
     except OSError as error:
         raise Corrupt(f"The checkpoint {home.checkpoint} cannot be read: {error.strerror}.") from None
-    kept = {home.checkpoint: latest}
+
+
+def _witnesses(reader: Reader, verifier: Verifier) -> Kept:
+    """The workspaces' checkpoints, but for those from before an operator last went back to a backup."""
+    recovered = max((records.seconds(entry["time"]) for entry in reader.entries("recover")), default=0)
+    kept = {}
     for root in reader.workspaces():
         place = Path(root) / WITNESS
         try:
-            kept[place] = verifier.open(checkpoint.load(place))
+            if place.stat().st_mtime > recovered:
+                kept[place] = verifier.open(checkpoint.load(place))
         except (OSError, Corrupt):
             # The agent can write there. Only a copy that carries our signature is evidence of anything.
             continue
     return kept
 
 
-def _check_kept(reader: Reader, verifier: Verifier, kept: Mapping[Path, Checkpoint], size: int) -> None:
-    for place, seen in kept.items():
-        if seen.size > size:
-            raise Corrupt(
-                f"Entry {size} and later are missing: {place} vouches for {seen.size} entries. "
-                "The ledger was cut, or an older copy was put back."
-            )
-        row = reader.db.execute("SELECT signature FROM entries WHERE seq = ?", (seen.size - 1,)).fetchone()
-        if not row or not verifier.accepts(seen, row[0]):
-            raise Corrupt(f"The first {seen.size} entries are not the ones that {place} vouches for.")
+class _Run:
+    def __init__(self, start: Callable[..., Callable[[], Any]], verifier: Verifier, kept: Kept) -> None:
+        self._start, self._verifier, self._kept = start, verifier, kept
+        self._tree = Frontier()
+        self._sums: Counter[str] = Counter()
+        self._authority = Authority(
+            verifier.name, lambda seq: start("entry", seq)(), lambda name: start("stored", name)()
+        )
+        # An edited entry makes its index look wrong too, so other faults wait until every entry has been checked.
+        self._fault = ""
+        self._later: list[Callable[[], None]] = []
 
+    def check(self, progress: Callable[[int, int], None], full: bool) -> int:
+        start = self._start
+        outline = start("outline")()
+        size, (first_text, text_stop) = outline["size"], outline["texts"]
+        thorough = full or size <= THOROUGH_ENTRIES
+        sums = {table: start("sum_of", table) for table in SUMMED}
+        if thorough:
+            self._later.append(start("database"))
+        texts = iter(range(first_text, text_stop, TEXTS_AT_ONCE))
+        for stop, stretch in self._stretches(size, texts):
+            self._take(stretch, stop, thorough)
+            progress(stop, size)
+        for place, seen in self._kept.items():
+            if seen.size > size:
+                raise departure(place, seen, size)
+        if outline["head"] != [size, self._tree.pack().hex()]:
+            raise Corrupt(f"The ledger's tree head does not match its {size} entries.")
+        if self._fault:
+            raise Corrupt(self._fault)
+        self._later += [start("texts", at, at + TEXTS_AT_ONCE) for at in texts]
+        self._check_totals(sums)
+        for job in self._later:
+            job()
+        return int(size)
 
-def _check_stretch(rows: list[Row], frontier: Frontier, verifier: Verifier) -> None:
-    start = frontier.copy()
-    for row in rows:
-        frontier.append(row[2] or b"")
+    def _stretches(self, size: int, texts: Iterator[int]) -> Iterator[tuple[int, Stretch]]:
+        waiting: deque[tuple[int, Callable[[], Stretch]]] = deque()
+        for at in range(0, size, STRETCH):
+            stop = min(at + STRETCH, size)
+            waiting.append((stop, self._start("stretch", at, stop)))
+            # The texts are checked alongside, so that the progress is that of the whole.
+            if at % TEXTS_AT_ONCE == 0 and (first := next(texts, None)) is not None:
+                self._later.append(self._start("texts", first, first + TEXTS_AT_ONCE))
+            while len(waiting) > (AHEAD if stop < size else 0):
+                done, result = waiting.popleft()
+                yield done, result()
 
-    def broken(index: int) -> bool:
-        tree = start.copy()
-        for row in rows[: index + 1]:
-            tree.append(row[2] or b"")
-        return not verifier.accepts(Checkpoint(tree.size, tree.root()), rows[index][3])
-
-    if not verifier.accepts(Checkpoint(frontier.size, frontier.root()), rows[-1][3]):
-        index = bisect_left(range(len(rows)), True, key=broken)
-        raise Corrupt(f"Entry {start.size + index} was {_fate(start.size + index, rows[index:])}.")
-
-
-def _fate(seq: int, rows: list[Row]) -> str:
-    """What happened to the entry that should come first in `rows`."""
-
-    def claims(row: Row) -> object:
+    def _take(self, stretch: Stretch, stop: int, thorough: bool) -> None:
+        before = self._tree.copy()
+        self._tree.extend(stretch.tree)
+        signed = self._verifier.accepts(Checkpoint(stop, self._tree.root()), stretch.signature)
+        if thorough or not signed:
+            self._later.append(self._start("signatures", self._verifier.text, before, stop))
+        if not signed:
+            self._later[-1]()
+            raise Corrupt(f"Entries {before.size} to {stop - 1} are not the ones that were signed.")
+        for place, seen in self._kept.items():
+            if before.size < seen.size <= stop:
+                part = before.copy()
+                part.extend(self._start("tree", before.size, seen.size)())
+                if part.root() != seen.root:
+                    raise departure(place, seen, stop)
+        self._sums.update(stretch.sums)
         try:
-            return json.loads(row[2])["seq"]
-        except (ValueError, KeyError, TypeError):
-            return seq
+            for entry in () if self._fault else stretch.signed:
+                self._authority.take(entry)
+        except Corrupt as error:
+            self._fault = str(error)
+        self._fault = self._fault or stretch.fault
 
-    if claims(rows[0]) == seq:
-        return "edited"
-    return "reordered" if any(claims(row) == seq for row in rows) else "dropped"
-
-
-class _Replay:
-    """Rebuilds from the entries what the index must say, and checks each operator's signature on the way."""
-
-    def __init__(self, log: str) -> None:
-        self.log = log
-        self.size = 0
-        self.operators: dict[str, str] = {}
-        self.changes: dict[str, tuple[str, str]] = {}
-        self.versions: set[int] = set()
-        self.nonces: set[str] = set()
-        self.texts: set[str] = set()
-        self.erased: dict[str, str] = {}
-
-    def take(self, row: Row) -> None:
-        entry: Entry = json.loads(row[2])
-        if (row[0], row[1]) != (self.size, entry["kind"]):
-            raise Corrupt(f"Entry {self.size} was edited.")
-        self.size += 1
-        kind = entry["kind"]
-        self._check_order(entry)
-        self.texts.update(_texts(entry))
-        if kind == "operator":
-            self.operators[entry["name"]] = entry["key"]
-        elif kind == "change":
-            self.changes[entry["record"]["id"]] = digest(canonical(entry["record"])), entry["messages"]
-        self.erased.update(entry.get("erased", {}))
-        workspace, files = records.approved_by(entry)
-        change = entry["record"]["id"] if kind == "change" else None
-        for file in files:
-            ref = file["after"] and canonical(file["after"])
-            self.versions.add(hash((workspace, path_key(file["path"]), row[0], file["zone"], ref, change)))
-
-    def _check_order(self, entry: Entry) -> None:
-        guarded = entry["kind"] in ("seal", "operator", "erase") and any(self.operators.values())
-        if "order" in entry:
-            try:
-                keys.check(entry["order"], self.log, self.operators)
-            except Refused:
-                raise Corrupt(f"Entry {entry['seq']} carries a signature that is no operator's.") from None
-            self.nonces.add(entry["order"]["nonce"])
-        elif guarded or entry.get("event") in OPERATORS_ONLY:
-            raise Corrupt(f"Entry {entry['seq']} needs an operator's signature and has none.")
-
-    def compare(self, reader: Reader) -> None:
-        db = reader.db
-        for *columns, text in db.execute(
-            "SELECT id, workspace, state, agent, fingerprint, updated, time, record FROM changes"
-        ):
-            record = json.loads(text)
-            logged, messages = self.changes.pop(columns[0], ("", ""))
-            said = digest(canonical([found["message"] for found in record["findings"]]))
-            same = digest(canonical(records.without_messages(record))) == logged and index_row(record) == (*columns,)
-            if not same or records.view(record) != record or (said != messages and messages not in self.erased):
-                raise Corrupt(f"The index of change {columns[0]} is not what the entries say.")
-        if self.changes:
-            raise Corrupt(f"Change {next(iter(self.changes))} was dropped from the index.")
-        rows = db.execute("SELECT workspace, path, seq, zone, ref, change FROM versions")
-        if {hash((*row[:4], row[4] and canonical(json.loads(row[4])), row[5])) for row in rows} != self.versions:
-            raise Corrupt("The index of approved versions is not what the entries say.")
-        if {nonce for (nonce,) in db.execute("SELECT nonce FROM orders")} != self.nonces:
+    def _check_totals(self, sums: Mapping[str, Callable[[], int]]) -> None:
+        changes, said, nonces = self._start("counts")()
+        if not changes == said == self._sums["begun"] == self._sums["ended"]:
+            raise Corrupt("The index of changes is not what the entries say.")
+        for table, total in sums.items():
+            if total() != self._sums[table]:
+                raise Corrupt(f"The index of {SUMMED[table]} is not what the entries say.")
+        if nonces != self._authority.nonces:
             raise Corrupt("The index of operators' orders is not what the entries say.")
-        for name, data, standin in db.execute("SELECT digest, CAST(data AS BLOB), standin FROM texts"):
-            if self.erased.get(name) != standin if standin else digest(data or b"") != name:
-                raise Corrupt(f"The stored text {name} was altered.")
-            self.texts.discard(name)
-        if self.texts:
-            raise Corrupt(f"The stored text {min(self.texts)} is missing.")
-
-
-def _texts(entry: Entry) -> Iterator[str]:
-    """The digests of the texts that an entry names."""
-    if entry["kind"] == "seal":
-        yield from entry["files"].values()
-    elif entry["kind"] in ("change", "baseline"):
-        for file in (*entry.get("record", entry)["files"], *entry.get("attempt", {}).get("files", ())):
-            yield from (side["digest"] for side in (file["before"], file["after"]) if side)
-    yield from entry.get("erased", {}).values()
-    yield from (entry[field] for field in ("messages", "wrapped", "recovery") if entry.get(field))

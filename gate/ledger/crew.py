@@ -1,0 +1,56 @@
+"""Running a `Checker`'s methods here, or in several processes that all see the same snapshot."""
+
+import gc
+import multiprocessing
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+from gate.home import Home
+from gate.ledger.checker import Checker
+from gate.ledger.reader import Reader
+
+# (a method's name, its arguments) -> a function that gives its result.
+Start = Callable[..., Callable[[], Any]]
+MEETING_SECONDS = 60
+
+_checkers: list[Checker] = []
+
+
+@contextmanager
+def crew(home: Home, processes: int) -> Iterator[Start]:
+    """With several processes, the caller must have no thread and no open ledger, because it is forked."""
+    if processes == 1:
+        with closing(Reader(home)) as reader:
+            checker = Checker(reader)
+            checker.begin()
+            yield lambda method, *args: partial(getattr(checker, method), *args)
+        return
+    # Forking also gives every process the same salt, and the same key for `hash`.
+    context = multiprocessing.get_context("fork")
+    meeting = home, context.Barrier(processes, timeout=MEETING_SECONDS), context.RawArray("q", processes)
+    pool = ProcessPoolExecutor(processes, context, _join, meeting)
+    try:
+        yield lambda method, *args: pool.submit(_run, method, *args).result
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _join(home: Home, barrier: Any, sizes: Any) -> None:
+    """Whatever is checked changes only with a new entry, so snapshots of one length are the same."""
+    gc.disable()  # Nothing here makes cycles, and looking for them takes a third of the time.
+    checker, place = Checker(Reader(home)), barrier.wait()
+    while True:
+        sizes[place] = checker.begin()
+        barrier.wait()
+        agreed = len(set(sizes)) == 1
+        barrier.wait()
+        if agreed:
+            _checkers.append(checker)
+            return
+
+
+def _run(method: str, *args: Any) -> Any:
+    return getattr(_checkers[0], method)(*args)
