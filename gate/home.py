@@ -16,6 +16,8 @@ class Home:
         # Outside the store's folder, so that a cut, older or deleted store shows against it.
         self.checkpoint = root / "checkpoint"
         self.log_key = root / "log.key"
+        # The address and password of this machine's role in its fleet's database.
+        self.fleet = root / "fleet.json"
         self.socket = root / "run" / "gate.sock"
         self.lock = root / "run" / "lock"
         # A folder for each contained agent. The agent sees its own in the place of `run`, with its name in a file.

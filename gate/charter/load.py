@@ -3,13 +3,14 @@
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from gate.charter.model import Article, Charter
+from gate.charter.model import LOCAL, Article, Charter
 from gate.charter.schema import CriticName, Settings
 from gate.core.errors import CharterError
 
@@ -35,7 +36,7 @@ def load(folder: Path, rest: Mapping[str, bytes] | None = None) -> Charter:
     if not folder.is_dir():
         raise CharterError(f"{folder} is not a folder. A charter is a folder with {PROSE} and {SETTINGS}.")
     files = _read(folder, folder / PROMPTS)
-    if not files.keys() & {PROSE, SETTINGS}:
+    if not any(name in (PROSE, SETTINGS) or name.startswith(LOCAL) for name in files):
         raise CharterError(f"{folder} has neither {PROSE} nor {SETTINGS}.")
     return parse({**(rest or {}), **files})
 
@@ -45,7 +46,16 @@ def parse(files: Mapping[str, bytes]) -> Charter:
     files = {**_shipped_files(), **files}
     texts = {name: _text(name, data) for name, data in files.items()}
     preamble, articles = _articles(texts[PROSE])
-    return Charter(files, preamble, articles, _settings(texts[SETTINGS]))
+    charter = Charter(files, preamble, articles, _settings(texts[SETTINGS]))
+    filled = [name for name in charter.local_files if texts[name].strip()]
+    return replace(charter, additions={Path(name).stem: _addition(charter, name) for name in filled})
+
+
+def _addition(charter: Charter, name: str) -> Charter:
+    try:
+        return parse({**charter.shared_files, PROSE: charter.files[name]})
+    except CharterError as error:
+        raise CharterError(str(error).replace(PROSE, name, 1)) from None
 
 
 def with_critic(charter: Charter, name: CriticName) -> Charter:
@@ -74,6 +84,7 @@ def _read(folder: Path, prompts: Path) -> dict[str, bytes]:
     known = {PROSE.lower(): PROSE, SETTINGS: SETTINGS}
     paths = {known[path.name.lower()]: path for path in sorted(folder.iterdir())[::-1] if path.name.lower() in known}
     paths |= {f"{PROMPTS}/{path.name}": path for path in sorted(prompts.glob("*.md"))}
+    paths |= {LOCAL + path.name: path for path in sorted((folder / LOCAL).glob("*.md"))}
     for name, path in paths.items():
         if not path.is_file() or path.stat().st_size > FILE_BYTES:
             raise CharterError(f"{name}: expected a regular file of at most {FILE_BYTES:,} bytes.")

@@ -12,6 +12,8 @@ from pathspec import PathSpec
 from gate.charter.schema import Settings
 from gate.core.change import Zone, canonical, digest
 
+# `local/all.md` and `local/AGENT.md` hold further articles, for this machine and for one agent on it.
+LOCAL = "local/"
 # Agents load whatever stands in these folders, so a subfolder named `node_modules` must not be a place to hide.
 _LOADED = re.compile(r"(?:^|/)(?:\.[^/]+/(?:rules|commands|agents|instructions)/.*|skills/|memory/.*)\Z")
 _SCRIPT = re.compile(r"\.(?:sh|bash|py|[cm]?js|ts|rb|pl)\Z")
@@ -66,6 +68,22 @@ class Charter:
     preamble: str
     articles: tuple[Article, ...]
     settings: Settings = field(repr=False)
+    # For each file in `local/`, by its stem: this charter with that file's articles alone. Each gets a review of
+    # its own, so nothing that it says can excuse a breach of the main articles.
+    additions: Mapping[str, "Charter"] = field(default_factory=dict, repr=False)
+
+    @property
+    def local_files(self) -> dict[str, bytes]:
+        return {name: data for name, data in self.files.items() if name.startswith(LOCAL)}
+
+    @property
+    def shared_files(self) -> dict[str, bytes]:
+        """What a fleet has in common."""
+        return {name: data for name, data in self.files.items() if not name.startswith(LOCAL)}
+
+    def binding(self, agent: str | None) -> list["Charter"]:
+        """What an agent's change is reviewed against. A change from nobody known must pass everyone's articles."""
+        return [self, *(more for name, more in self.additions.items() if agent is None or name in ("all", agent))]
 
     @cached_property
     def digest(self) -> str:

@@ -1,5 +1,6 @@
 """`gate charter`: the only way in which the charter changes."""
 
+import re
 import shutil
 import tempfile
 from collections import Counter
@@ -106,11 +107,14 @@ def seal(folder: Path, yes: bool) -> None:
 @charter.command()
 @click.argument("name", metavar="[FILE]", required=False)
 def edit(name: str | None) -> None:
-    """Open a copy of CHARTER.md and charter.toml, or of FILE, in $EDITOR, and seal the result."""
+    """Open a copy of CHARTER.md and charter.toml, or of FILE, in $EDITOR, and seal the result.
+
+    FILE may be a new `local/all.md` or `local/AGENT.md`, with stricter articles for this machine or for one agent.
+    """
     home = Home.find()
     current, operator = _sealed(home), signing.Operator(home)
     names = [name] if name else [load.PROSE, load.SETTINGS]
-    if name and name not in current.files:
+    if name and name not in current.files and not re.fullmatch(r"local/[\w.@ -]+\.md", name):
         raise CharterError(f"The charter has no file {name}. It has {', '.join(current.files)}.")
     operator.unlock("seal")
     # Kept if anything goes wrong, so that no typing is lost.
@@ -118,6 +122,8 @@ def edit(name: str | None) -> None:
     _write(current, folder)
     while True:
         for file in names:
+            (folder / file).parent.mkdir(exist_ok=True)
+            (folder / file).touch()
             click.edit(filename=str(folder / file))
         try:
             draft = load.load(folder, current.files)

@@ -139,6 +139,7 @@ def _serve(home: Home, wanted: dict[Path, list[str]]) -> NoReturn:
     from gate.daemon.engine import Engine
     from gate.daemon.pipeline import Pipeline
     from gate.daemon.service import Daemon
+    from gate.fleet import member
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s", datefmt="%H:%M:%S", stream=sys.stderr)
     for chatty in ("apscheduler", "httpx2", "anthropic"):
@@ -147,14 +148,17 @@ def _serve(home: Home, wanted: dict[Path, list[str]]) -> NoReturn:
     pipeline = Pipeline(engine)
     answers = [Api(pipeline).answer("guard", {"root": root, "only": only}, b"", {}) for root, only in wanted.items()]
 
+    daemon = Daemon(pipeline)
+
     def ready() -> None:
+        member.attach(daemon)
         for answer in answers:
             _report(answer)
         if engine.charter.settings.mode == "observe":
             click.secho("Observing only: nothing is held.", fg="yellow", bold=True)
         click.echo(f"The gate is up, with the {engine.charter.settings.critic.name} critic. Ctrl-C stops it.")
 
-    Daemon(pipeline).serve(ready)
+    daemon.serve(ready)
     # All is on disk. Tearing the interpreter down under a thread that is inside a critic's library could crash.
     sys.stdout.flush()
     os._exit(0)

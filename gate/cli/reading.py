@@ -1,11 +1,13 @@
 """`gate queue` and `gate show`. They read the ledger itself, so they work with the daemon down."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 import click
 
 from gate.cli import output
 from gate.core import display
+from gate.core.change import Edit
 from gate.home import Home
 from gate.ledger import convert, queries, records
 from gate.ledger.reader import Reader
@@ -41,14 +43,20 @@ def show(change_id: str, as_json: bool) -> None:
     with closing(Reader(Home.find())) as reader:
         record = reader.change(change_id)
         if as_json:
-            edits = convert.edits(reader, record)
-            text = "".join(line for edit in edits for line in display.masked(edit).unified())
-            output.print_json({**records.view(record), "diff": text})
+            output.print_json({**records.view(record), "diff": unified(convert.edits(reader, record))})
         else:
             print_change(reader, record)
 
 
+def unified(edits: Sequence[Edit]) -> str:
+    return "".join(line for edit in edits for line in display.masked(edit).unified())
+
+
 def print_change(reader: Reader, record: Record) -> None:
+    print_edits(record, convert.edits(reader, record))
+
+
+def print_edits(record: Record, edits: Sequence[Edit], approve: str = "gate approve") -> None:
     origin = ", ".join(f"{name} {value}" for name, value in record["origin"].items())
     lines = [
         output.summary(record),
@@ -56,10 +64,9 @@ def print_change(reader: Reader, record: Record) -> None:
         *output.reasons(record["findings"]),
         *([display.one_line(f"  rejected because: {record['because']}")] if "because" in record else []),
     ]
-    edits = convert.edits(reader, record)
     for edit in edits:
         lines += ["", *output.diff(edit, record["findings"])]
     wiped = any(found["id"] == "loss" for found in record["findings"]) and any(edit.added for edit in edits)
     if wiped and record["state"] == "quarantined":
-        lines += ["", f"To keep the old text and append the new lines: gate approve {record['id']} --append"]
+        lines += ["", f"To keep the old text and append the new lines: {approve} {record['id']} --append"]
     click.echo("\n".join(lines))

@@ -95,4 +95,9 @@ class Operator:
         return unwrap(self.home, passphrase, os.environ.get("GATE_OPERATOR"))
 
     def order(self, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
-        return client.call(self.home, "order", body, **self.unlock(op, **args).order(self.log, op, **args))
+        key = self.unlock(op, **args)
+        if op in ("seal", "enrol", "dismiss") and self.home.fleet.exists():
+            from gate.fleet import publishing
+
+            return publishing.order(self.home, key, op, body, args)
+        return client.call(self.home, "order", body, **key.order(self.log, op, **args))

@@ -13,23 +13,30 @@ from gate.core.change import digest
 from gate.core.errors import BadInput, Conflict, Refused
 from gate.daemon import baseline, decisions, erasing, sealing, setup
 from gate.daemon.engine import Engine
+from gate.ledger import editions
 
 Answer = dict[str, Any]
+FLEETS = (
+    "The charter and the operators are the fleet's, and are changed at one of its desks. "
+    "Stricter articles for this host go in with `gate charter edit local/all.md`."
+)
 
 
 def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Answer:
     """Carry out an order, or log that it was refused. `body` holds what is too large or too secret to sign as is."""
     with engine.lock:
-        ledger = engine.ledger
-        operators = {name: entry["key"] for name, entry in ledger.operators().items()}
         if order["op"] not in ORDERS:
             raise BadInput("There is no such order.")
+        ledger = engine.ledger
+        operators = {name: entry["key"] for name, entry in ledger.operators().items()}
         try:
             if not operators:
                 raise Refused("No operator is enrolled yet. Run `gate operator add` in a terminal.")
             keys.check(order, ledger.verifier.name, operators)
             if ledger.has_obeyed(order["nonce"]):
                 raise Refused("This order has been carried out before.")
+            if order["op"] in ("enrol", "dismiss") and editions.in_force(ledger):
+                raise Refused(FLEETS)
         except Refused as refusal:
             change = str(order["args"].get("id", ""))
             about = {"change": change} if re.fullmatch("[0-9a-f]{12}", change) else {}
@@ -58,6 +65,10 @@ def enrol_first(engine: Engine, order: Order, body: bytes, peer: dict[str, int])
 def _credentials(order: Order, body: bytes) -> Credentials:
     if digest(body) != order["args"]["credentials"]:
         raise Refused("This is not the key that was signed for.")
+    return read_credentials(body)
+
+
+def read_credentials(body: bytes) -> Credentials:
     sent = json.loads(body)
     if not re.fullmatch(r"[\w.@ -]{1,64}", sent["name"]):
         raise BadInput("An operator's name has at most 64 letters, digits, spaces and `.@_-`.")
@@ -89,6 +100,8 @@ def _seal(engine: Engine, order: Order, body: bytes) -> Answer:
         raise Refused("These are not the files that the operator signed.")
     if order["args"]["replaces"] != engine.charter.digest:
         raise Conflict("Another charter was sealed meanwhile. Nothing was changed.")
+    if editions.in_force(engine.ledger) and charter.shared_files != engine.charter.shared_files:
+        raise Refused(FLEETS)
     sealing.seal(engine, charter, order=order)
     return {"charter": charter.digest}
 

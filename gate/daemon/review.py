@@ -41,10 +41,10 @@ class Reviewer:
     def judge(self, case: Case, root: Path | None = None) -> list[Finding]:
         """What follows the rules: the part that can take time."""
         findings = checks.run(case, root)
-        for name, change in panel(case.charter, case.change).items():
-            if decide(findings) is not Event.PASS:
-                break
-            findings += self.ask(name, case.charter, change)
+        for charter in case.charter.binding(case.agent):
+            for name, change in panel(charter, case.change).items():
+                if decide(findings) is Event.PASS:
+                    findings += self.ask(name, charter, change)
         return findings
 
     def ask(self, name: CriticName, charter: Charter, change: Change) -> list[Finding]:

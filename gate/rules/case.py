@@ -24,6 +24,8 @@ class Case:
     change: Change
     # Every guarded file of the workspace as approved before this change, by relative path.
     files: Mapping[str, Version]
+    # Who wrote the change, if that is known.
+    agent: str | None = None
 
     @cached_property
     def result(self) -> dict[str, Version]:
