@@ -2,7 +2,9 @@
 
 import ipaddress
 import socket
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from urllib.parse import urlsplit
 
 import click
@@ -36,7 +38,8 @@ class _Visitor(Operator):
     show_default=True,
     help="An unused session ends after this long, and its key is dropped.",
 )
-def console(host: str, port: int | None, public_url: str | None, idle_minutes: float) -> None:
+@click.option("--fleet", is_flag=True, help="Show and decide the queue of every host. This machine must be a desk.")
+def console(host: str, port: int | None, public_url: str | None, idle_minutes: float, fleet: bool) -> None:
     """Serve the queue, the history and the charter to a browser. Log in with the operator's passphrase."""
     from gate.console.app import Console
     from gate.console.changes import Changes
@@ -53,10 +56,15 @@ def console(host: str, port: int | None, public_url: str | None, idle_minutes: f
 
     def unlock(passphrase: str, name: str) -> Signer:
         key = _Visitor(home, passphrase, name).unlock("approve")
-        return Signer(key.name, key.public, Operator(home, key).order)
+        return Signer(key.name, key.public, Operator(home, key).order, key.order)
 
+    changes: Callable[..., Changes] = Changes
+    if fleet:
+        from gate.cli.fleet_console import FleetChanges, Link
+
+        changes = partial(FleetChanges, Link(home))
     close_memory()
-    served = Console(home, Sessions(unlock, idle_minutes * 60), Changes)
+    served = Console(home, Sessions(unlock, idle_minutes * 60), changes)
     with _listen(host, port or 0) as listener, suppress(KeyboardInterrupt):
         address, port = listener.getsockname()[:2]
         local = _origin(f"http://{f'[{address}]' if ':' in address else address}:{port}", secure=False)

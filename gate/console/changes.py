@@ -23,6 +23,13 @@ class Decision:
     hunks: Mapping[str, Sequence[int]] | None = None
     edited: tuple[str, bytes] | None = None
 
+    def carry_out(self, desk: Desk, record: Record) -> Record:
+        if self.action == "reject":
+            return desk.reject(record, self.reason)
+        if self.edited:
+            return desk.approve_edited(record, *self.edited)
+        return desk.approve(record, append=self.action == "append", hunks=self.hunks)
+
 
 class Changes:
     """This machine's changes, for one request by one operator."""
@@ -55,11 +62,11 @@ class Changes:
         if decision.action == "undo":
             undoing: Record = self._signer.order("undo", id=record["id"])
             return undoing
-        if decision.action == "reject":
-            return self._desk.reject(record, decision.reason)
-        if decision.edited:
-            return self._desk.approve_edited(record, *decision.edited)
-        return self._desk.approve(record, append=decision.action == "append", hunks=decision.hunks)
+        return decision.carry_out(self._desk, record)
+
+    def outstanding(self) -> str:
+        """A sentence on this request's decisions that were sent and are not yet carried out."""
+        return ""
 
     def teach(self, record: Record, *, holds: bool) -> None:
-        self._desk.teach(record, holds=holds)
+        self._desk.teach(record, holds=holds, edits=self.edits(record))

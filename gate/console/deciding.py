@@ -107,6 +107,7 @@ def decide(visit: Visit) -> Response:
     text = f"{_DONE[action]}{' part of' * bool(decision.hunks)} {_names(record)}"
     text += " as you edited it" * bool(decision.edited)
     text += f", and the same text in {counted(others, 'other change')}." if others else "."
+    text += visit.changes.outstanding()
     if teach:
         try:
             visit.changes.teach(record, holds=action == "reject")

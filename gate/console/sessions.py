@@ -26,11 +26,12 @@ _PR_SET_DUMPABLE, _PT_DENY_ATTACH = 4, 31
 
 
 class Signer(NamedTuple):
-    """An operator whose key is unlocked. `order(op, body, **args)` signs and sends."""
+    """An operator whose key is unlocked. `order(op, body, **args)` signs and sends; `sign` only signs."""
 
     name: str
     public: str
     order: Callable[..., Any]
+    sign: Callable[..., Any]
 
 
 class Note(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 from gate.charter import load, teaching
 from gate.charter.model import Charter
 from gate.core import diff, display
-from gate.core.change import digest
+from gate.core.change import Edit, digest
 from gate.home import Home
 from gate.ledger import convert
 from gate.ledger.reader import Reader
@@ -36,11 +36,11 @@ class Desk:
         decided: Record = self._order(op, body, id=record["id"], shown=convert.shown(record), **args)
         return decided
 
-    def teach(self, record: Record, *, holds: bool) -> None:
+    def teach(self, record: Record, *, holds: bool, edits: Sequence[Edit] = ()) -> None:
         """Save the lines that a critic cited in `record`, as it was shown, as examples, and seal the charter."""
         with closing(Reader(self.home)) as reader:
             current = load.parse(reader.sealed_files())
-            added = {edit.path: edit.added for edit in convert.edits(reader, record)}
+            added = {edit.path: edit.added for edit in edits or convert.edits(reader, record)}
         lessons = [
             (found["id"], "".join(added.get(found["path"], {}).get(number, "") for number in found["added"]))
             for found in record["findings"]
