@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from gate.agents import entries, splicing
 from gate.agents.entries import Data, Entries
@@ -160,7 +160,7 @@ def _apply(engine: Engine, workspace: Workspace, edits: list[Edit], order: Order
         way = "disconnect" if order else "connect"
         by = f"operator:{order['operator']}" if order else way
         record = new_record(str(workspace.root), Origin(way=way, agent=UNKNOWN), engine.charter.digest, by)
-        signed = {"order": order} if order else {}
+        signed: dict[str, Any] = {"order": order} if order else {}
         engine.transition(record, Event.APPROVE if order else Event.PASS, workspace.with_aliases(edits), **signed)
 
 

@@ -19,7 +19,7 @@ from gate.core import diff
 from gate.core.change import Edit
 from gate.core.errors import BadInput
 from gate.core.verdict import Level
-from gate.daemon import previews, proposals
+from gate.daemon import accounts, previews, proposals
 from gate.daemon.api import Api
 from gate.daemon.vouching import GRANT_SECONDS, Vouch
 from gate.ledger import convert
@@ -70,12 +70,13 @@ class Hooks:
                 self.callers.add(call.agent)
             here = self._engine.workspace_of(call.cwd)
             near = [w for w in self._engine.workspaces.values() if w is here or w.only or _lies_in(w, call.cwd)]
+            near = list(filter(accounts.may_reach, near))
             if call.moment == "permission":
-                if here:
+                if here and here in near:
                     self._permissions.report(call, here, hook, feeder)
                 return ""
             if call.hooks.program and call.moment != "after":
-                self._permissions.meet(feeder)
+                self._permissions.meet(hook, feeder)
             prompted = self._permissions.are_open(call)
             last = self._running.get((call.agent, call.conversation))
         if call.moment == "charter":

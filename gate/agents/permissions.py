@@ -1,8 +1,8 @@
 """ "Don't ask again": the one permission that the agent's program has just offered to a person may be saved.
 
-What is checked is who reported the prompt, and not the click, which no program reports. So a process of the agent's
-that is already running could save the same rule while the prompt is open. And one that has left the agent's process
-tree and copies the program's name can pose as the program: under one user, nothing tells the two apart.
+No program reports the click, so what is checked is the prompt and who reported it. That stops an agent that runs the
+hook from its shell. It does not stop a process that saves the very rule while the prompt is open, or one that is
+built to pose as the hook or the program: under one user, a process can say of itself what it likes.
 """
 
 import os
@@ -48,9 +48,9 @@ class Permissions:
         # Every agent's program that has run a hook.
         self._programs: dict[Process, None] = {}
 
-    def meet(self, feeder: int) -> None:
-        if program := next(_lineage(feeder), None):
-            self._programs = dict.fromkeys([*self._programs, program][-PROGRAMS:])
+    def meet(self, hook: int, feeder: int) -> None:
+        if lineage := _program(hook, feeder):
+            self._programs = dict.fromkeys([*self._programs, lineage[0]][-PROGRAMS:])
 
     def report(self, call: Call, workspace: Workspace, hook: int, feeder: int) -> None:
         rules = list(_offered(call))
@@ -80,11 +80,11 @@ class Permissions:
         with suppress(OSError):
             if _arguments(hook)[1:4] != ["-I", "-S", entries.HOOK]:
                 return False
-            lineage = list(_lineage(hook))
-            place = next((n for n, (pid, _) in enumerate(lineage[:3]) if pid == feeder), None)
-            names = [os.readlink(f"/proc/{feeder}/exe"), *_arguments(feeder)[:2]]
-            named = any(part.startswith(call.hooks.program) for name in names for part in Path(name).parts[-3:])
-            return place is not None and named and self._programs.keys().isdisjoint(lineage[place + 1 :])
+            if lineage := _program(hook, feeder):
+                (pid, _), *ancestors = lineage
+                names = [os.readlink(f"/proc/{pid}/exe"), *_arguments(pid)[:2]]
+                named = any(part.startswith(call.hooks.program) for name in names for part in Path(name).parts[-3:])
+                return named and self._programs.keys().isdisjoint(ancestors)
         return False
 
 
@@ -95,6 +95,17 @@ def _same_thread(a: Call, b: Call) -> bool:
 
 def _arguments(pid: int) -> list[str]:
     return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).split("\0")
+
+
+def _program(hook: int, feeder: int) -> list[Process]:
+    """The hook's feeder and its ancestors, if it started the hook, itself or through a shell."""
+    lineage = list(_lineage(hook)) if feeder else []
+    with suppress(OSError):
+        for place, (pid, _) in enumerate(lineage[1:3], 1):
+            # Under `gate run` the hook knows its feeder by another number than we do.
+            if re.search(rb"(?m)^NSpid:.*\t%d$" % feeder, Path(f"/proc/{pid}/status").read_bytes()):
+                return lineage[place:]
+    return []
 
 
 def _lineage(pid: int) -> Iterator[Process]:

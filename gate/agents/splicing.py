@@ -97,12 +97,12 @@ class _Json:
         last, trailing = kept[-1] if kept else None, bool(node.members and node.members[-1].comma)
         if not added:
             return found + ([(last.comma, last.comma + 1, "")] if last and last.comma and not trailing else [])
-        outer = self._margin(node.head)
+        outer, end = self._margin(node.head), len(text[: node.end - 1].rstrip())
         own_line = node.members and "\n" in text[node.start : node.members[0].head]
         margin = self._margin(node.members[0].head) if own_line else outer + self.unit
         insert = ",".join(f"\n{margin}{key}{self._dump(value, margin)}" for key, value in added) + "," * trailing
-        end = len(text[: node.end - 1].rstrip())
-        if "\n" not in text[end : node.end]:
+        # After a member that stays, the closing bracket stays too, so that a removal gives the old text back.
+        if not kept and "\n" not in text[end : node.end]:
             insert += f"\n{outer}"
         return found + ([(last.end, last.end, ",")] if last and not last.comma else []) + [(end, end, insert)]
 

@@ -10,7 +10,7 @@ import click
 import gate.agents.requests  # noqa: F401
 from gate.agents import commits
 from gate.agents.profiles import HOOKS, PROFILES
-from gate.cli import output, signing
+from gate.cli import output, service, signing
 from gate.core import diff, display
 from gate.core.change import Edit, Version, Zone
 from gate.daemon import client
@@ -37,7 +37,7 @@ def connect(agent: str, yes: bool) -> None:
     if not add(home, agent, Path.cwd().resolve(), ask=not yes and signing.at_terminal()):
         raise click.Abort
     if not client.call(home, "status")["running"]:
-        offer_service(ask=not yes and signing.at_terminal())
+        offer_service(home, ask=not yes and signing.at_terminal())
 
 
 @click.command()
@@ -97,10 +97,10 @@ def add(home: Home, agent: str, here: Path, *, ask: bool) -> bool:
     return True
 
 
-def offer_service(*, ask: bool) -> None:
+def offer_service(home: Home, *, ask: bool) -> None:
     click.secho("The daemon is not running, and until it is the hooks refuse writes to guarded files.", fg="yellow")
     if ask and click.confirm("Keep it running in the background?", default=True):
-        click.get_current_context().find_root().command.main(["service", "install"], standalone_mode=False)
+        service.install(home)
     else:
         click.echo("Start it with `gate guard`, or keep it running with `gate service install`.")
 

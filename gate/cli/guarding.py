@@ -21,6 +21,7 @@ from gate.core.errors import GateError, Unavailable
 from gate.daemon import client, setup
 from gate.home import Home
 from gate.ledger.reader import Reader
+from gate.workspace import owners
 
 LISTED_FILES = 20
 _folder = click.argument(
@@ -55,6 +56,7 @@ def init(folder: Path, critic: CriticName | None, user: bool, yes: bool) -> None
         place
         for place in (profiles.user_workspaces() if user else [folder])
         if any(place == Path(root) if only else place.is_relative_to(root) for root, only in roots)
+        or (home.is_system and not user and place.stat().st_uid != os.getuid())
     ]
     operator = signing.Operator(home)
     for place in anew:
@@ -70,7 +72,10 @@ def init(folder: Path, critic: CriticName | None, user: bool, yes: bool) -> None
     with suppress(client.NotRunning):
         client.ask(home, "status")
         return
-    click.echo("Nothing is reviewed until the daemon runs. Start it with `gate guard`.")
+    if client.call(home, "connections")["connections"]:
+        connecting.offer_service(home, ask=not yes and signing.at_terminal())
+    else:
+        click.echo("Nothing is reviewed until the daemon runs. Start it with `gate guard`.")
 
 
 @click.command()
@@ -98,11 +103,15 @@ def guard(folder: Path, critic: CriticName | None, user: bool, yes: bool) -> Non
 def serve() -> None:
     """Run the daemon in the foreground for the folders guarded so far. This is what a service manager starts."""
     home = Home.find()
+    if home.is_system:
+        owners.take_privileges()
     home.require_set_up()
     _serve_or_hand_over(home, {})
 
 
 def _serve_or_hand_over(home: Home, wanted: dict[Path, list[str]]) -> None:
+    if wanted and home.is_system:
+        client.ask(home, "status")  # Only the system service serves this home. This says so if it is down.
     deadline = time.monotonic() + client.LOCK_SECONDS
     while time.monotonic() < deadline:
         with suppress(client.NotRunning):

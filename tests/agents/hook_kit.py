@@ -3,11 +3,11 @@
 import json
 import subprocess
 
-import yaml
 from world import PATIENCE
 
 import gate.agents.requests  # noqa: F401
 from gate.daemon import client
+from gate.rules import parsing
 
 LOCAL = ".claude/settings.local.json"
 FILES = {
@@ -37,7 +37,8 @@ class Agent:
         self.world, self.name, self.session = world, name, session
 
     def command(self, event):
-        entry = yaml.safe_load(self.world.read(FILES[self.name]))["hooks"][event][-1]
+        path = FILES[self.name]
+        entry = parsing.parser(path)(self.world.read(path).lstrip("\ufeff"))["hooks"][event][-1]
         return entry.get("bash") or entry.get("hooks", [entry])[0]["command"]
 
     def payload(self, event, tool=None, arguments=None, **more):
