@@ -5,6 +5,8 @@ from pathlib import Path
 
 from gate.core.errors import BadInput, Corrupt, Refused
 
+SYSTEM = Path("/var/lib/charter-gate")
+
 
 class Home:
     def __init__(self, root: Path, named: Path | None = None) -> None:
@@ -25,11 +27,15 @@ class Home:
         self.contained_as = root / "run" / "contained-as"
         # The background service's copy of a paid critic's key.
         self.credentials = root / "credentials"
+        # Present while the system service has this home. Then nothing else writes it.
+        self.system_mark = root / "system"
 
     @classmethod
     def find(cls) -> "Home":
         if chosen := os.environ.get("GATE_HOME"):
             named = Path(chosen).expanduser().absolute()
+        elif os.path.exists(cls(SYSTEM).system_mark):
+            named = SYSTEM
         else:
             import platformdirs
 
@@ -42,12 +48,24 @@ class Home:
         return self.contained_as.exists()
 
     @property
+    def is_system(self) -> bool:
+        return self.system_mark.exists()
+
+    def require_own(self) -> None:
+        if self.is_system:
+            raise Refused("The system service has this gate. `sudo gate service uninstall --system` removes it.")
+
+    @property
     def is_set_up(self) -> bool:
-        return self.store.exists() or self.checkpoint.exists() or self.is_contained
+        return self.is_system or self.store.exists() or self.checkpoint.exists() or self.is_contained
 
     def require_set_up(self) -> None:
         if self.is_contained:
             raise Refused("This needs the gate's state, which is out of reach under `gate run`. Ask the operator.")
+        if self.is_system and not os.access(self.store, os.R_OK):
+            raise Refused(
+                "This needs the ledger, which only the group charter-gate can read. Join it and log in again."
+            )
         if self.store.exists():
             return
         if self.checkpoint.exists():

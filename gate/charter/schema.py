@@ -51,6 +51,11 @@ class ZoneSettings(Table):
     pass_minutes: PositiveFloat = Field(60, description="The wait between those reviews.")
 
 
+class Locked(Table):
+    zones: tuple[Zone, ...] = Field(description="The zones whose files the system service makes immutable.")
+    working_folders: bool = Field(description="Also make project, source and home folders append-only, to pin them.")
+
+
 class Trust(Table):
     penalty: NonNegativeFloat = Field(description="What a rejected change costs, unless its class is listed.")
     penalties: dict[str, NonNegativeFloat] = Field(description="The cost by rule or article id.")
@@ -81,6 +86,7 @@ class Settings(Table):
     critic: CriticSettings
     limits: Limits
     zones: dict[Zone, ZoneSettings]
+    locked: Locked
     trust: Trust
     notify: Notify
     rules: Rules

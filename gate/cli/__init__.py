@@ -39,6 +39,7 @@ COMMANDS = {
         "approve": ("deciding.approve", "Apply a held change."),
         "reject": ("deciding.reject", "Refuse a held change."),
         "edit": ("deciding.edit", "Edit a guarded file as the operator, like visudo."),
+        "operate": ("operate.operate", "Run a command, such as git pull, and approve what it writes."),
         "operator": ("operators.operator", "Manage operators and their passphrases."),
         "charter": ("charter.charter", "Show, check, edit and seal the charter."),
     },

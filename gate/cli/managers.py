@@ -45,6 +45,7 @@ def find(home: Home) -> Manager:
 
 class Systemd:
     logs = "journalctl --user -u charter-gate"
+    template, scope = UNIT, "--user"
 
     def __init__(self, home: Home) -> None:
         self._home = home
@@ -58,7 +59,7 @@ class Systemd:
             *(_setting(name, value) for name, value in environment.items()),
             *(f"LoadCredential={name}:{_literal(str(self._home.credentials / name))}" for name in keys),
         ]
-        template = (SHIPPED / "systemd" / UNIT).read_text("utf-8")
+        template = (SHIPPED / "systemd" / self.template).read_text("utf-8")
         return os.fsencode(re.sub(r"(?m)^ExecStart=.*$", lambda _: "\n".join(lines), template))
 
     def serves_this_home(self) -> bool:
@@ -68,16 +69,29 @@ class Systemd:
         return _setting("GATE_HOME", str(self._home.root)) in text.splitlines()
 
     def enable(self) -> None:
-        _run("systemctl", "--user", "daemon-reload")
-        _run("systemctl", "--user", "enable", UNIT)
+        _run("systemctl", self.scope, "daemon-reload")
+        _run("systemctl", self.scope, "enable", UNIT)
 
     def restart(self) -> None:
-        _run("systemctl", "--user", "restart", UNIT)
+        _run("systemctl", self.scope, "restart", UNIT)
 
     def remove(self) -> None:
-        _run("systemctl", "--user", "disable", "--now", UNIT)
+        _run("systemctl", self.scope, "disable", "--now", UNIT)
         self.file.unlink(missing_ok=True)
-        _run("systemctl", "--user", "daemon-reload")
+        _run("systemctl", self.scope, "daemon-reload")
+
+
+class SystemWide(Systemd):
+    logs = "journalctl -u charter-gate"
+    template, scope = "charter-gate-system.service", "--system"
+
+    def __init__(self, home: Home) -> None:
+        self._home, self.file = home, Path("/etc/systemd/system", UNIT)
+
+    def add_user(self, operator: str | None) -> None:
+        """The service's own account, whose group may read the ledger."""
+        member = [f"m {operator} {LABEL}"] if operator else []
+        _run("systemd-sysusers", "--inline", f'u {LABEL} - "Charter gate" {self._home.root}', *member)
 
 
 def _literal(text: str) -> str:

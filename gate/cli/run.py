@@ -7,7 +7,7 @@ import signal
 import click
 
 from gate.core import display
-from gate.core.errors import GateError
+from gate.core.errors import GateError, Refused
 from gate.home import Home
 from gate.ledger.records import UNKNOWN
 
@@ -29,6 +29,8 @@ def run(agent: str | None, command: tuple[str, ...]) -> None:
     if name == UNKNOWN or not re.fullmatch(r"[\w.@/ -]{1,64}", name):
         raise click.UsageError(f"Give --agent a name other than {UNKNOWN}: up to 64 letters, digits, spaces and .@/_-")
     try:
+        if Home.find().is_system:
+            raise Refused("At level `locked` an agent cannot touch the gate already. Start it directly.")
         code = contain.run(Home.find(), name, command, _say)
     except (GateError, OSError) as error:
         _say(f"{error} The command was not run.")

@@ -14,7 +14,7 @@ import click
 
 from gate.charter import load
 from gate.charter.schema import RemoteSettings, Settings
-from gate.cli import managers, signing
+from gate.cli import managers, signing, system_service
 from gate.core import display
 from gate.core.errors import BadInput, GateError, Unavailable
 from gate.daemon import client
@@ -31,20 +31,30 @@ def service() -> None:
     """Keep the daemon running in the background, under systemd or launchd."""
 
 
+_system = click.option("--system", is_flag=True, help="As root: the system service, for level `locked`.")
+
+
 @service.command("install")
-def install_command() -> None:
+@_system
+def install_command(system: bool) -> None:
     """Start the daemon now and at each login. A daemon in the foreground hands over.
 
     A paid critic's key is copied from the environment to a file that only you can read. Changing an installed
     service needs the operator's passphrase.
     """
-    install(Home.find())
+    if system:
+        system_service.install(_keys)
+    else:
+        install(Home.find())
 
 
 @service.command("uninstall")
-def uninstall_command() -> None:
+@_system
+def uninstall_command(system: bool) -> None:
     """Stop the service and remove it. Needs the operator's passphrase."""
-    if remove(signing.Operator(Home.find())):
+    if system:
+        system_service.uninstall()
+    elif remove(signing.Operator(Home.find())):
         click.echo("Nothing is reviewed until you run `gate guard`.")
     else:
         click.echo("No service is installed for this gate.")
@@ -57,6 +67,7 @@ def is_installed(home: Home) -> bool:
 
 def install(home: Home) -> None:
     """Install and start the service, and say so. Raises a GateError that tells what to do if that cannot be done."""
+    home.require_own()
     with closing(Reader(home)) as reader:
         settings, workspaces = load.parse(reader.sealed_files()).settings, reader.workspaces()
     manager = managers.find(home)
@@ -95,6 +106,7 @@ def install(home: Home) -> None:
 
 def remove(operator: signing.Operator) -> bool:
     """False if there is no service for this home. One for another home is left alone."""
+    operator.home.require_own()
     if not is_installed(operator.home):
         return False
     operator.order("stop-service")

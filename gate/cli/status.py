@@ -35,6 +35,11 @@ def status(files: bool, as_json: bool) -> None:
 
 def _rows(state: dict[str, Any], files: bool) -> Iterator[tuple[str, str]]:
     yield "level", f"{state['level']}. {state['level_gap']}"
+    if loose := state.get("renamable"):
+        yield (
+            "",
+            f"Renaming gets round the lock until the daemon sees it: {', '.join(loose)}. See locked.working_folders.",
+        )
     usage = state["usage"]
     spent = "{calls} of {daily_calls} calls today, {input_tokens:,} tokens in and {output_tokens:,} out".format(**usage)
     yield "critic", state["critic"] + (f" ({spent})" if usage["calls"] or state["critic"] != "embedded" else "")

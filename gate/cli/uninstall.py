@@ -17,7 +17,7 @@ from gate.ledger.reader import Reader
 from gate.ledger.verify import WITNESS
 
 # What the gate itself wrote. Anything else in `.gate/` is somebody's text, and may be its only copy.
-OURS = (RESULTS, WITNESS, ".gate/.gitignore")
+OURS = (RESULTS, WITNESS, ".gate/.gitignore", ".gate/reserve")
 
 
 @click.command()
@@ -28,6 +28,7 @@ def uninstall(yes: bool) -> None:
     Guarded files stay as they are. The ledger stays, with every held text.
     """
     home = Home.find()
+    home.require_own()
     operator = signing.Operator(home)
     operator.unlock("release")
     if not yes and signing.at_terminal():

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -10,20 +11,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gate import __version__
-from gate.core.errors import BadInput, Unavailable
+from gate.core.errors import BadInput, Refused, Unavailable
 from gate.core.lifecycle import State
-from gate.daemon import baseline, drift, moves, orders, proposals, staging
+from gate.daemon import accounts, baseline, drift, levels, moves, orders, proposals, staging
 from gate.daemon.orders import Answer
 from gate.daemon.pipeline import Pipeline
 from gate.ledger import records
 from gate.ledger.records import UNKNOWN, Origin
 from gate.workspace.workspace import Workspace
-
-LEVEL = "watched"
-LEVEL_GAP = (
-    "A process that runs as your user can stop the daemon or rewrite its state, "
-    "and can read a write in the moment before it is taken back."
-)
 
 
 class Request(BaseModel):
@@ -99,7 +94,7 @@ class Api:
                 case "order" | "enrol":
                     order: Any = SignedOrder.model_validate(args).model_dump()
                     answer = (orders.obey if op == "order" else orders.enrol_first)(self.engine, order, body, peer)
-                    if order["op"] in ("seal", "adopt"):
+                    if order["op"] in ("seal", "adopt", "relock"):
                         self.guard_all()
                     return answer
         except ValidationError as error:
@@ -111,7 +106,8 @@ class Api:
         """Start guarding whatever has joined."""
         for workspace in list(self.engine.workspaces.values()):
             if workspace.root.is_dir():
-                staging.lay_out(workspace)
+                with suppress(OSError):  # `status` says why.
+                    staging.lay_out(workspace)
 
     def catch_up(self, workspace: Workspace, seconds: float) -> None:
         """Wait until every write made so far has a verdict, or has been taken back to wait for one."""
@@ -137,6 +133,8 @@ class Api:
         root = folder.root.resolve()
         with self.engine.lock:
             workspace = self.engine.workspace_of(root)
+            if workspace and not accounts.may_reach(workspace):
+                raise Refused(f"{root} lies in another user's workspace.")
             if not workspace or not workspace.enters(root.relative_to(workspace.root).as_posix()):
                 workspace = baseline.adopt(self.engine, root, folder.only)
         self.guard_all()
@@ -153,7 +151,7 @@ class Api:
     def _list(self, path: Path) -> Answer:
         with self.engine.lock:
             workspace = self.engine.workspace_of(path)
-            if workspace is None:
+            if workspace is None or not accounts.may_reach(workspace):
                 raise BadInput(f"{path} is outside every guarded workspace.")
             below = {name: v for name, v in workspace.files.items() if (workspace.root / name).is_relative_to(path)}
         files = {name: {"digest": version.digest, "size": len(version.data)} for name, version in below.items()}
@@ -178,7 +176,10 @@ class Api:
             ledger, settings = self.engine.ledger, self.engine.charter.settings
             agents = ledger.db.execute("SELECT DISTINCT agent FROM changes WHERE state = 'rejected'").fetchall()
             waiting = next(ledger.changes("state = 'pending'", order="updated DESC LIMIT 1"), None)
+            if waiting and (place := self.engine.workspaces.get(Path(waiting["workspace"]))):
+                waiting = waiting if accounts.may_reach(place) else None
             troubles = [*self.troubles(), *(t for w in self.engine.workspaces.values() for t in _troubles(w))]
+            troubles += [t for w in self.engine.workspaces.values() for t in levels.troubles(w)]
             troubles += [trouble for find in TROUBLES for trouble in find(self)]
             disk = {"ledger_bytes": ledger.disk_bytes(), "held_bytes": ledger.held_bytes()}
             disk |= {"held_limit": settings.limits.held_bytes, "retention_days": settings.limits.retention_days}
@@ -190,8 +191,7 @@ class Api:
                 "running": self.running,
                 "pid": os.getpid() if self.running else None,
                 "version": __version__,
-                "level": LEVEL,
-                "level_gap": LEVEL_GAP,
+                **levels.status(self.engine),
                 "mode": settings.mode,
                 "charter": self.engine.charter.digest,
                 "critic": settings.critic.name,

@@ -7,6 +7,7 @@ from typing import Any
 from gate.charter.model import Charter
 from gate.core.change import Edit, Zone
 from gate.core.errors import BadInput
+from gate.daemon import accounts
 from gate.daemon.engine import Engine
 from gate.ledger import convert
 from gate.workspace.workspace import Workspace
@@ -18,7 +19,7 @@ def adopt(engine: Engine, root: Path, only: Sequence[str] = (), **fields: Any) -
         raise BadInput(f"{root} is not a folder.")
     if root.is_relative_to(engine.home.root):
         raise BadInput(f"{root} holds the gate's own state and cannot be a workspace.")
-    workspace = engine.workspaces.get(root) or Workspace(root, engine.charter, only)
+    workspace = engine.workspaces.get(root) or Workspace(root, engine.charter, only, accounts.claim(engine.home, root))
     workspace.exclude([*engine.workspaces, engine.home.root])
     edits = _storable(workspace.survey())
     found = {edit.path for edit in edits}
@@ -27,7 +28,7 @@ def adopt(engine: Engine, root: Path, only: Sequence[str] = (), **fields: Any) -
     inside = [path for path in outer.files if (outer.root / path).is_relative_to(root)] if outer else []
     handed_over = [_released(outer, path) for path in inside] if outer else []
     with engine.ledger.transaction():
-        log(engine, root, edits, only=workspace.only, **fields)
+        log(engine, root, edits, only=workspace.only, **accounts.on_record(workspace), **fields)
         if outer and handed_over:
             log(engine, outer.root, handed_over, **fields)
     take(workspace, edits)
@@ -45,11 +46,13 @@ def release(engine: Engine, root: Path, **fields: Any) -> None:
     edits = [_released(workspace, path) for path in workspace.files]
     log(engine, root, edits, released=True, **fields)
     del engine.workspaces[root]
+    workspace.locks.hold(())
+    engine.relock()
 
 
 def coverage(workspace: Workspace, charter: Charter) -> list[Edit]:
     """The files that join or leave a workspace's guard under another charter."""
-    draft = Workspace(workspace.root, charter, workspace.only)
+    draft = Workspace(workspace.root, charter, workspace.only, workspace.tree.owner)
     draft.nested = workspace.nested
     for path, version in workspace.files.items():
         draft.approve(path, charter.zone(path) or workspace.zone(path) or Zone.RULES, version)

@@ -10,7 +10,7 @@ from pathlib import Path
 from gate.core import display
 from gate.core.change import Edit, Version, Zone
 from gate.core.lifecycle import State
-from gate.daemon import baseline
+from gate.daemon import accounts, baseline
 from gate.daemon.pipeline import Pipeline
 from gate.daemon.vouching import Vouch
 from gate.daemon.workers import Workers
@@ -56,7 +56,7 @@ class Branches:
 
     def find(self, workspace: Workspace) -> Repository | None:
         """Look for the workspace's repository, which may have been made or removed since the last time."""
-        repository = None if workspace.only else Repository.of(workspace.root)
+        repository = None if workspace.only else Repository.of(workspace.root, workspace.tree.owner)
         with self._engine.lock:
             if repository is None:
                 self._tracked.pop(workspace, None)
@@ -148,7 +148,12 @@ class Branches:
                 root = other.top / workspace.root.relative_to(tracked.repository.top)
                 outer = engine.workspace_of(root)
                 inside = outer and outer.enters(root.relative_to(outer.root).as_posix())
-                if root.is_dir() and not inside and str(root) not in covered:
+                if (
+                    root.is_dir()
+                    and not inside
+                    and accounts.is_same_owners(workspace, root)
+                    and str(root) not in covered
+                ):
                     joined.append(self._inherit(workspace, root, tracked.left.get(other.head())))
                     covered.append(str(root))
             if covered != before:
@@ -157,7 +162,7 @@ class Branches:
 
     def _inherit(self, parent: Workspace, root: Path, branch: Snapshot | None) -> Workspace:
         """A worktree starts from what is approved in its parent or on its branch. Whatever differs is reviewed."""
-        workspace = Workspace(root, parent.charter)
+        workspace = Workspace(root, parent.charter, owner=parent.tree.owner)
         edits = []
         for path in {*parent.files, *(branch or ())}:
             there = workspace.read(path).version
@@ -167,7 +172,7 @@ class Branches:
             if approved:
                 start = there if (there.data, there.link) == (approved.data, approved.link) else approved
                 edits.append(Edit(path, parent.zone(path) or Zone.RULES, None, start))
-        baseline.log(self._engine, root, edits, worktree_of=str(parent.root))
+        baseline.log(self._engine, root, edits, worktree_of=str(parent.root), **accounts.on_record(workspace))
         baseline.take(workspace, edits)
         self._engine.enrol(workspace)
         return workspace
@@ -196,7 +201,7 @@ def _announce(root: Path, repository: Repository, record: Record) -> None:
     while repository.is_busy() and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
     for file in record["files"]:
-        committed = git.blob(root, "HEAD", file["path"])
+        committed = git.blob(root, "HEAD", file["path"], repository.owner)
         if _same(
             file["after"], None if committed is None else Version(committed, (file["after"] or {"mode": 0})["mode"])
         ):

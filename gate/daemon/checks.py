@@ -1,9 +1,7 @@
 """The user's own commands, sealed in the charter, run on a scratch copy of a change's result."""
 
-import contextlib
 import os
 import shutil
-import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,6 +9,8 @@ from pathlib import Path
 from gate.charter.schema import Check
 from gate.core.verdict import Finding, Level
 from gate.rules.case import Case, matches
+from gate.workspace import owners
+from gate.workspace.owners import Owner
 
 EVIDENCE_BYTES = 4000
 
@@ -21,16 +21,17 @@ def due(case: Case) -> list[Check]:
     return [check for check in case.charter.settings.checks if any(matches(check.paths, p) for p in paths)]
 
 
-def run(case: Case, root: Path | None) -> list[Finding]:
+def run(case: Case, root: Path | None, owner: Owner | None) -> list[Finding]:
     """One finding for each check that is due. A pass has one too, as a note, so that its output is kept."""
-    return [_run(check, case, root) for check in due(case)]
+    with owners.acting(owner):
+        return [_run(check, case, root, owner) for check in due(case)]
 
 
-def _run(check: Check, case: Case, root: Path | None) -> Finding:
+def _run(check: Check, case: Case, root: Path | None, owner: Owner | None) -> Finding:
     with tempfile.TemporaryDirectory(prefix="gate-check-") as scratch, tempfile.TemporaryFile() as output:
         try:
             _lay_out(Path(scratch), check, case, root)
-            status = _execute(check, scratch, case, output.fileno())
+            status = _execute(check, scratch, case, output.fileno(), owner)
         except (OSError, subprocess.TimeoutExpired) as error:
             return Finding("check", check.id, Level.WAIT, f"The check did not finish: {error}", check.remedy)
         output.seek(max(0, output.seek(0, os.SEEK_END) - EVIDENCE_BYTES))
@@ -61,7 +62,7 @@ def _lay_out(scratch: Path, check: Check, case: Case, root: Path | None) -> None
             target.chmod(version.mode | 0o600)
 
 
-def _execute(check: Check, scratch: str, case: Case, output: int) -> int:
+def _execute(check: Check, scratch: str, case: Case, output: int, owner: Owner | None) -> int:
     # The daemon's environment holds API keys, so a check gets none of it but the search path.
     environment = {
         "PATH": os.environ.get("PATH", os.defpath),
@@ -69,17 +70,5 @@ def _execute(check: Check, scratch: str, case: Case, output: int) -> int:
         "LANG": "C.UTF-8",
         "GATE_CHANGED": "\n".join(edit.path for edit in case.change.edits),
     }
-    with subprocess.Popen(
-        check.command,
-        cwd=scratch,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=output,
-        start_new_session=True,
-    ) as process:
-        try:
-            return process.wait(check.timeout_seconds)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+    with owners.started(owner, check.command, cwd=scratch, env=environment, stdout=output, stderr=output) as process:
+        return process.wait(check.timeout_seconds)

@@ -52,7 +52,8 @@ def connected(home: Home) -> Iterator[socket.socket]:
                 connection.connect(name)
         except (FileNotFoundError, ConnectionRefusedError):
             remedy = "Ask the operator to start it" if home.is_contained else "Start it"
-            raise NotRunning(f"The daemon is not running. {remedy} with `gate guard`.") from None
+            command = "sudo systemctl start charter-gate" if home.is_system else "gate guard"
+            raise NotRunning(f"The daemon is not running. {remedy} with `{command}`.") from None
         yield connection
 
 
@@ -75,7 +76,7 @@ def ask(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any
 
 def call(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, Any]:
     """As `ask`; but with the daemon down, the request is served here, on the same code."""
-    if home.is_contained:
+    if home.is_contained or home.is_system:
         return ask(home, op, body, **args)
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:

@@ -123,6 +123,8 @@ class DirectWrites:
         """What stands at a path, if that is news."""
         if (workspace, path) in self._judging or not (workspace.zone(path) or workspace.link_zone(path)):
             return None
+        if workspace.is_lifted(path):
+            return None
         seen = workspace.read(path)
         if not workspace.differs(path, seen.version):
             workspace.known.pop(path, None)

@@ -15,12 +15,12 @@ from gate.charter.model import Charter
 from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import BadInput, Corrupt, Refused, Unavailable
 from gate.core.lifecycle import Event, State, advance
-from gate.daemon import intents
+from gate.daemon import accounts, intents
 from gate.home import Home
 from gate.ledger import convert, editions, records, verify
 from gate.ledger.records import Record
 from gate.ledger.store import Ledger
-from gate.workspace import keyed
+from gate.workspace import keyed, pinning
 from gate.workspace.landing import Displaced, Landing
 from gate.workspace.reserve import Reserve
 from gate.workspace.tree import Tree
@@ -47,9 +47,13 @@ class Engine:
         self.displace: Callable[[Displaced], None] = lambda displaced: None
         # Told, under the lock, of each change that is recorded or moves on.
         self.listeners: list[Callable[[Record], None]] = []
+        owners = accounts.recorded(home, self.ledger)
         for root, only in self.ledger.workspaces().items():
-            self._load(Workspace(Path(root), self.charter, only))
+            if home.is_system and root not in owners:
+                raise Corrupt(f"{root} was guarded by a user's own gate, so the system service has no owner for it.")
+            self._load(Workspace(Path(root), self.charter, only, owners.get(root)))
         self._finish_interrupted()
+        self.relock()
 
     def _sealed_charter(self) -> Charter:
         seal = self.ledger.entries("seal")[-1]
@@ -86,6 +90,14 @@ class Engine:
         self.workspaces[workspace.root] = workspace
         for outer in self.workspaces.values():
             outer.exclude([*self.workspaces, self.home.root])
+
+    def relock(self) -> None:
+        """Set the flags that the charter asks for today, and end a lift whose operator has gone."""
+        with self.lock:
+            for workspace in self.workspaces.values():
+                if workspace.lift and workspace.lift.has_lapsed():
+                    workspace.lift = None
+                workspace.locks.hold(pinning.plan(workspace, self.workspaces.values()).names)
 
     def workspace_of(self, path: Path) -> Workspace | None:
         """The innermost workspace that holds an absolute path."""
@@ -153,6 +165,8 @@ class Engine:
             workspace.known.update(standing)
             workspace.landed(time.time(), edits)
             self._commit(landing)
+        if workspace.tree.owner and any(not (e.before and e.after) or e.old.link != e.new.link for e in edits):
+            self.relock()
 
     def save_intents(self) -> None:
         intents.save(self.ledger, self.workspaces)
@@ -246,4 +260,6 @@ class Engine:
                     self.save_intents()
                 self.ledger.publish(sync=True)
             finally:
-                self.ledger.close()
+                # Closing removes the write-ahead log's files, without which a reader that may not write gets nothing.
+                if not self.home.is_system:
+                    self.ledger.close()

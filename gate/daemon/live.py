@@ -1,12 +1,14 @@
 """Comparing the live files with the ledger, from outside the daemon."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from gate.charter import load
-from gate.core.change import Zone
+from gate.charter.model import Charter
+from gate.core.change import Edit, Zone
 from gate.home import Home
 from gate.ledger import convert
 from gate.ledger.reader import Reader
@@ -33,16 +35,24 @@ def _differences(home: Home) -> Iterator[str]:
             live = Tree(home.root).read(f"charter/{name}", load.FILE_BYTES).version
             if live is None or live.data != data:
                 yield f"{home.charter / name} is not the sealed version."
-        roots = {Path(root): only for root, only in reader.workspaces().items()}
-        for root, only in roots.items():
+        for root in map(Path, reader.workspaces()):
             if not root.is_dir():
                 yield f"The workspace {root} is gone. If that is for good, run `gate unguard` on it."
-                continue
-            workspace = Workspace(root, charter, only)
-            workspace.exclude([*roots, home.root])
-            for path, (zone, ref) in reader.approved(str(root)).items():
-                workspace.approve(path, Zone(zone), convert.version(reader, ref))
-            for path in {*workspace.named(), *(edit.path for edit in workspace.survey() if not edit.pulled)}:
-                if workspace.differs(path, workspace.read(path).version):
-                    what = "is not its approved version" if path in workspace.files else "has not been approved"
-                    yield f"{root / path} {what}."
+            elif not os.access(root, os.R_OK | os.X_OK):
+                yield f"The workspace {root} is closed to you, so its files were not checked. Try as root."
+            else:
+                for edit in unapproved(home, reader, charter, root):
+                    what = "is not its approved version" if edit.before else "has not been approved"
+                    yield f"{root / edit.path} {what}."
+
+
+def unapproved(home: Home, reader: Reader, charter: Charter, root: Path) -> Iterator[Edit]:
+    """How a workspace's files differ from their approved versions."""
+    roots = reader.workspaces()
+    workspace = Workspace(root, charter, roots.get(str(root), ()))
+    workspace.exclude([*map(Path, roots), home.root])
+    for path, (zone, ref) in reader.approved(str(root)).items():
+        workspace.approve(path, Zone(zone), convert.version(reader, ref))
+    for path in sorted({*workspace.named(), *(edit.path for edit in workspace.survey() if not edit.pulled)}):
+        if workspace.differs(path, there := workspace.read(path).version):
+            yield Edit(path, workspace.zone(path) or Zone.RULES, workspace.files.get(path), there)

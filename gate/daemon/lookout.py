@@ -1,5 +1,6 @@
 """Where to look: routes file events, walks new folders, and scans for what events have missed."""
 
+import errno
 import logging
 import os
 import threading
@@ -50,6 +51,7 @@ class Lookout:
     def scan(self, *, walk: bool = False) -> None:
         """Reread every guarded file. With `walk`, and for a new workspace, also search for files and folders."""
         self._charter.put(None)
+        self._engine.relock()
         self._scan(list(self._engine.workspaces.values()), walk)
         for reserve in self._engine.reserves():
             reserve.keep()
@@ -59,8 +61,9 @@ class Lookout:
         deadline, path = time.monotonic() + seconds, f".gate/fence-{os.urandom(8).hex()}"
         passed = self._fences[path] = threading.Event()
         try:
-            os.close(os.open(workspace.root / path, os.O_CREAT | os.O_EXCL, 0o600))
-            os.unlink(workspace.root / path)
+            with workspace.tree.acting():
+                os.close(os.open(workspace.root / path, os.O_CREAT | os.O_EXCL, 0o600))
+                os.unlink(workspace.root / path)
             passed.wait(seconds)
         except OSError:
             self.direct.mark(workspace, workspace.named())
@@ -92,7 +95,8 @@ class Lookout:
                 self._roots.pop(workspace, None)
                 if not workspace.root.is_dir():
                     continue
-                self.troubles[workspace.root] = f"{workspace.root}/.gate cannot be written: {error.strerror}."
+                if error.errno != errno.EROFS:  # `status` names that, with its fix.
+                    self.troubles[workspace.root] = f"{workspace.root}/.gate cannot be written: {error.strerror}."
                 inode = 0
             if walk or self._roots.get(workspace) != inode:
                 self._walk(workspace, "", tidy=workspace not in self._roots)

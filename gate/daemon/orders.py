@@ -11,7 +11,7 @@ from gate.charter.keys import Credentials, Order
 from gate.core import diff
 from gate.core.change import digest
 from gate.core.errors import BadInput, Conflict, Refused
-from gate.daemon import baseline, decisions, erasing, sealing, setup
+from gate.daemon import baseline, decisions, erasing, operating, sealing, setup
 from gate.daemon.engine import Engine
 from gate.ledger import editions
 
@@ -144,4 +144,6 @@ ORDERS: dict[str, Callable[[Engine, Order, bytes], Answer]] = {
     "release": _release,
     "stop-service": _stop_service,
     "erase": _erase,
+    "lift": operating.lift,
+    "relock": operating.conclude,
 }

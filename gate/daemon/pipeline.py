@@ -144,7 +144,7 @@ class Pipeline:
     def judge(self, case: Case, workspace: Workspace) -> list[Finding]:
         """The checks' and critics' findings. Call without the lock."""
         try:
-            return self.reviewer.judge(case, workspace.root)
+            return self.reviewer.judge(case, workspace.root, workspace.tree.owner)
         except Exception as error:
             return [_failure(error)]
 

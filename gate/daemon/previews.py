@@ -9,12 +9,13 @@ from gate.core.verdict import Finding
 from gate.daemon.pipeline import Job, Pipeline
 from gate.daemon.vouching import Equivalent
 from gate.ledger.records import Origin, Record
+from gate.workspace import pinning
 from gate.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Preview:
-    # None means go ahead. Otherwise the change is on record, quarantined or pending, and the tool must not write.
+    # None means go ahead. Otherwise the change is on record, in any state, and the tool must not write.
     record: Record | None
     # For a write that may go ahead: what the rules warn of.
     findings: Sequence[Finding] = ()
@@ -29,7 +30,9 @@ def preview(
     equivalent: Equivalent | None = None,
 ) -> Preview:
     """Answer within `seconds`. If the critic takes longer the change is pending, and the gate applies it later."""
-    job = Job(workspace, workspace.with_aliases(edits), origin, ahead=True, equivalent=equivalent)
+    # A tool cannot write a locked file, and must not write one that is open to an operator. The gate does it.
+    ahead = not any(pinning.is_locked(workspace, edit.path) or workspace.is_lifted(edit.path) for edit in edits)
+    job = Job(workspace, workspace.with_aliases(edits), origin, ahead=ahead, equivalent=equivalent)
     done = threading.Event()
 
     def finish() -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from gate.core import diff, patch
 from gate.core.change import ABSENT, Edit, Version, Zone
 from gate.core.errors import BadInput
+from gate.daemon import accounts
 from gate.daemon.backlog import is_queued
 from gate.daemon.engine import Engine
 from gate.daemon.pipeline import Job, Pipeline
@@ -35,6 +36,8 @@ def locate(engine: Engine, path: Path) -> tuple[Workspace, str, Zone]:
     workspace = engine.workspace_of(path)
     if workspace is None:
         raise BadInput(f"{path} is outside every guarded workspace.")
+    if not accounts.may_reach(workspace):
+        raise BadInput(f"{path} lies in another user's workspace.")
     name = path.relative_to(workspace.root).as_posix()
     for folder in map(str, Path(name).parents[:-1]):
         there = workspace.root / folder

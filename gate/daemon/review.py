@@ -16,6 +16,7 @@ from gate.core.lifecycle import Event
 from gate.core.verdict import Decision, Finding, Level, Verdict, decide
 from gate.daemon import checks
 from gate.rules.case import PROSE, Case
+from gate.workspace.owners import Owner
 
 # These tell the agent what it may do next. They never hint at a wording that would pass.
 REJECTED = "Leave this out and carry on. If it is needed, ask the operator to approve it."
@@ -38,9 +39,9 @@ class Reviewer:
         findings = rules.run(case)
         return findings if decide(findings) is Event.HOLD else findings + self.judge(case, root)
 
-    def judge(self, case: Case, root: Path | None = None) -> list[Finding]:
+    def judge(self, case: Case, root: Path | None = None, owner: Owner | None = None) -> list[Finding]:
         """What follows the rules: the part that can take time."""
-        findings = checks.run(case, root)
+        findings = checks.run(case, root, owner)
         for charter in case.charter.binding(case.agent):
             for name, change in panel(charter, case.change).items():
                 if decide(findings) is Event.PASS:

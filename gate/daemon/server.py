@@ -35,7 +35,7 @@ class Server:
         path.unlink(missing_ok=True)
         with client.address(path) as address:
             self._socket.bind(address)
-        path.chmod(0o600)
+        path.chmod(0o666 if engine.home.is_system else 0o600)
         self._socket.listen(socket.SOMAXCONN)
         threading.Thread(target=self._accept_all, name="socket", daemon=True).start()
 
@@ -55,7 +55,7 @@ class Server:
 
     def _admit(self, connection: socket.socket) -> None:
         peer = client.peer(connection)
-        caller = self._caller or (f"process {peer['pid']}" if "pid" in peer else f"user {peer['uid']}")
+        caller = self._caller or (f"process {peer['pid']}" if peer.get("pid") else f"user {peer['uid']}")
         try:
             turns = self._admission.enter(caller)
         except GateError as error:

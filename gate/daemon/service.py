@@ -15,8 +15,9 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from gate import critics
+from gate.core import display
 from gate.core.errors import Unavailable
-from gate.daemon import drift, logs, retention
+from gate.daemon import drift, levels, logs, retention
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
 from gate.daemon.lookout import Lookout
@@ -126,6 +127,10 @@ class Daemon(Api):
         while not self._lookout.direct.idle and time.monotonic() < deadline:
             time.sleep(0.005)
         self._sockets.listen()
+        with self.engine.lock:
+            for workspace in self.engine.workspaces.values():
+                for trouble in levels.troubles(workspace):
+                    log.warning("%s", display.one_line(trouble))
         _notify_systemd("READY=1")
         ready()
         os.read(signals, 1)

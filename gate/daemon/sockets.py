@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gate.core.errors import Refused
-from gate.daemon import installation
+from gate.daemon import accounts, installation
 from gate.daemon.admission import Admission
 from gate.daemon.server import Server
 from gate.home import Home
@@ -93,8 +93,9 @@ class Sockets:
         return found
 
     def _for_operator(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, Any]) -> dict[str, Any]:
-        if op != "contain":
-            return self._api.answer(op, args, body, peer)
+        with accounts.serving(self._home, op, peer["uid"]):
+            if op != "contain":
+                return self._api.answer(op, args, body, peer)
         self.listen()
         with self._engine.lock:
             workspaces = [str(root) for root in self._engine.workspaces]

@@ -6,6 +6,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from gate.workspace import owners
+from gate.workspace.owners import Owner
+
 # Between the steps of one command git holds no lock, so it counts as busy for this long after it last moved.
 GAP_SECONDS = 0.1
 _LOCKS = ("index.lock", "HEAD.lock")
@@ -19,19 +22,21 @@ class Repository:
     # The working tree's top folder, and its own folder of git's files.
     top: Path
     folder: Path
+    # Under the system service: the user as whom its files are read and git is run.
+    owner: Owner | None = None
 
     @classmethod
-    def of(cls, root: Path) -> "Repository | None":
+    def of(cls, root: Path, owner: Owner | None = None) -> "Repository | None":
         for top in (root, *root.parents):
             if (top / ".git/HEAD").is_file():
-                return cls(top, top / ".git")
-            if (pointer := _line(top / ".git")).startswith("gitdir: "):
-                return cls(top, (top / pointer.removeprefix("gitdir: ")).resolve())
+                return cls(top, top / ".git", owner)
+            if (pointer := _line(top / ".git", owner)).startswith("gitdir: "):
+                return cls(top, (top / pointer.removeprefix("gitdir: ")).resolve(), owner)
         return None
 
     def head(self) -> str:
         """The branch as `refs/heads/NAME`, or the commit if there is none."""
-        return _line(self.folder / "HEAD").removeprefix("ref: ")
+        return _line(self.folder / "HEAD", self.owner).removeprefix("ref: ")
 
     def is_busy(self) -> bool:
         ages = {name: self._age(name) for name in ("index", "HEAD", *_LOCKS, *_SEQUENCES)}
@@ -49,36 +54,45 @@ class Repository:
         """The linked working trees that are checked out, and that name this repository in turn."""
         found = []
         for folder in sorted(self.folder.glob("worktrees/*")):
-            other = Repository.of((folder / _line(folder / "gitdir")).resolve().parent)
+            other = Repository.of((folder / _line(folder / "gitdir", self.owner)).resolve().parent, self.owner)
             if other and other.folder == folder.resolve() and (folder / "index").exists() and not other.is_busy():
                 found.append(other)
         return found
 
     def changed_between(self, old: str, new: str, root: Path) -> set[str]:
         """The paths below `root` that git itself rewrites when it goes from one head to the other."""
-        names = _git(root, "diff-tree", "-r", "-z", "--name-only", "--relative", "--end-of-options", old, new)
+        options = "-r", "-z", "--name-only", "--relative", "--end-of-options"
+        names = _git(root, self.owner, "diff-tree", *options, old, new)
         return set(map(os.fsdecode, (names or b"").split(b"\0")))
 
 
-def blob(root: Path, revision: str, path: str) -> bytes | None:
+def blob(root: Path, revision: str, path: str, owner: Owner | None = None) -> bytes | None:
     """A file as committed, or with an empty `revision` as staged. `path` is relative to `root`."""
-    return _git(root, "cat-file", "blob", f"{revision}:./{path}")
+    return _git(root, owner, "cat-file", "blob", f"{revision}:./{path}")
 
 
-def _git(root: Path, *args: str) -> bytes | None:
+def _git(root: Path, owner: Owner | None, *args: str) -> bytes | None:
     # The agent writes the repository's configuration, so nothing in it may start a program.
     command = ["git", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never", "--no-optional-locks", *args]
-    env = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+    # The owner can read the environment of a process of theirs, and the service's may hold keys.
+    env = ({"PATH": os.defpath} if owner else dict(os.environ)) | {
+        "GIT_NO_LAZY_FETCH": "1",
+        "GIT_ALLOW_PROTOCOL": "none",
+    }
     try:
-        done = subprocess.run(command, cwd=root, env=env, capture_output=True, timeout=2, check=True)
+        with owners.started(
+            owner, command, cwd=root, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        ) as git:
+            output, _ = git.communicate(timeout=2)
     except (OSError, subprocess.SubprocessError):
         return None
-    return done.stdout
+    return None if git.returncode else output
 
 
-def _line(path: Path) -> str:
+def _line(path: Path, owner: Owner | None) -> str:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        with owners.acting(owner):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
             return os.fsdecode(os.read(descriptor, 4096)).strip().replace("\0", "")
         finally:

@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from posixpath import dirname, join
@@ -34,7 +34,8 @@ class Displaced:
 
     def reread(self) -> Seen:
         if self.descriptor is not None:
-            self.seen = read_open(self.descriptor, self.workspace.charter.settings.limits.file_bytes)
+            with self.workspace.tree.acting():
+                self.seen = read_open(self.descriptor, self.workspace.charter.settings.limits.file_bytes)
         version = keyed.settings_of(self.path, self.seen.version)
         return replace(self.seen, version=version and replace(version, link=self.link))
 
@@ -60,6 +61,10 @@ class Landing:
 
     def prepare(self, *, force: bool = False) -> None:
         """`force` is for taking a write back: it clears whatever the writer put in the way."""
+        with self.workspace.tree.acting():
+            self._prepare(force)
+
+    def _prepare(self, force: bool) -> None:
         for path, version in self.versions.items():
             tree, standing = self.workspace.tree, self.workspace.standing(path)
             if version and path in keyed.FILES:
@@ -84,7 +89,7 @@ class Landing:
             if name in workspace.files or name in self.versions:
                 return
         else:
-            tree, name = Tree(Path("/")), target.resolve().as_posix()[1:]
+            tree, name = Tree(Path("/"), owner=workspace.tree.owner), target.resolve().as_posix()[1:]
         if target.is_dir():
             return
         content = replace(version, link=None)
@@ -101,12 +106,17 @@ class Landing:
             self._steps.append((path, link, step))
 
     def commit(self) -> None:
-        for path, link, step in self._steps:
-            self._take(path, link, step)
+        with self._unlocked():
+            for path, link, step in self._steps:
+                self._take(path, link, step)
         for path, version in self.versions.items():
             self.workspace.known.pop(path, None)
             if version:
                 self.workspace.saw(path, self.workspace.read(path).inode)
+
+    def _unlocked(self) -> AbstractContextManager[None]:
+        """As the owner, with the flags lifted from these files and their folders."""
+        return self.workspace.locks.lifted(name for path, _, _ in self._steps for name in self.workspace.aliases(path))
 
     def _take(self, path: str, link: str | None, step: Replacement) -> None:
         linked = self._recorded and self._is_hard_linked(path, step)
@@ -170,5 +180,7 @@ class Landing:
                 os.unlink(step.spare, dir_fd=step.folder)
 
     def close(self) -> None:
-        for _, _, step in self._steps:
-            step.close()
+        done = all(step.committed for _, _, step in self._steps)
+        with self.workspace.tree.acting() if done else self._unlocked():
+            for _, _, step in self._steps:
+                step.close()

@@ -12,6 +12,8 @@ from posixpath import basename, dirname, join
 
 from gate.core.change import Version
 from gate.durable import sync
+from gate.workspace import owners
+from gate.workspace.owners import Owner
 from gate.workspace.reading import Seen, read_at
 from gate.workspace.writer import Replacement
 
@@ -21,15 +23,25 @@ _NOT_A_FOLDER = (errno.ENOTDIR, errno.ELOOP)
 
 
 class Tree:
-    def __init__(self, root: Path, approved: Mapping[str, Version] | None = None) -> None:
-        self.root = root
+    def __init__(self, root: Path, approved: Mapping[str, Version] | None = None, owner: Owner | None = None) -> None:
+        self.root, self.owner = root, owner
         self._approved = {} if approved is None else approved
+
+    def acting(self) -> contextlib.AbstractContextManager[None]:
+        """Every method works with the owner's rights. So must whoever uses a descriptor that one returns."""
+        return owners.acting(self.owner)
 
     def open_folder(self, path: str, *, make: bool = False, force: bool = False) -> int:
         """A descriptor for a folder. `make` creates it; `force` also clears whatever was put in its way."""
+        with self.acting():
+            return self._descend(path, make, force)
+
+    def _descend(self, path: str, make: bool, force: bool) -> int:
         folder = os.open(self.root, os.O_RDONLY | os.O_DIRECTORY)
         walked = ""
         try:
+            if self.owner and os.readlink(f"/proc/self/fd/{folder}") != str(self.root):
+                raise OSError(errno.ELOOP, "a link has taken its place", str(self.root))
             for name in filter(None, path.split("/")):
                 walked = join(walked, name)
                 if force:
@@ -79,7 +91,8 @@ class Tree:
                 raise
             return Seen(Version(b"", fault="in a folder that cannot be read") if path in self._approved else None)
         try:
-            return read_at(folder, basename(path), limit)
+            with self.acting():
+                return read_at(folder, basename(path), limit)
         finally:
             os.close(folder)
 
@@ -91,7 +104,7 @@ class Tree:
             if not enter(folder):
                 continue
             try:
-                with os.scandir(self.root / folder) as listing:
+                with self.acting(), os.scandir(self.root / folder) as listing:
                     entries = list(listing)
             except OSError:
                 continue
@@ -115,11 +128,12 @@ class Tree:
         )
 
     def replacement(self, path: str, version: Version | None, *, force: bool = False) -> Replacement:
-        return Replacement(self.open_folder(dirname(path), make=True, force=force), basename(path), version)
+        with self.acting():
+            return Replacement(self.open_folder(dirname(path), make=True, force=force), basename(path), version)
 
     def put(self, path: str, data: bytes, mode: int = 0o644) -> None:
         """Write one of the gate's own files, whatever stands there."""
-        with contextlib.closing(self.replacement(path, Version(data, mode), force=True)) as step:
+        with self.acting(), contextlib.closing(self.replacement(path, Version(data, mode), force=True)) as step:
             if step.commit():
                 try:
                     os.unlink(step.spare, dir_fd=step.folder)
@@ -130,7 +144,8 @@ class Tree:
     def _beside(self, path: str) -> Iterator[int]:
         folder = self.open_folder(dirname(path))
         try:
-            yield folder
+            with self.acting():
+                yield folder
         finally:
             os.close(folder)
 
@@ -161,5 +176,5 @@ class Tree:
 def _unlock(folder: int) -> None:
     """A writer must not keep a held write in place by making its folder read-only."""
     status = os.fstat(folder)
-    if status.st_uid == os.geteuid() and ~status.st_mode & stat.S_IRWXU:
+    if status.st_uid == owners.uid() and ~status.st_mode & stat.S_IRWXU:
         os.fchmod(folder, stat.S_IMODE(status.st_mode) | stat.S_IRWXU)

@@ -11,6 +11,9 @@ from gate.core import merge, stale
 from gate.core.change import Edit, Version, Zone
 from gate.rules.references import references
 from gate.workspace import keyed
+from gate.workspace.lift import Lift
+from gate.workspace.locks import Locks
+from gate.workspace.owners import Owner
 from gate.workspace.reading import FOLDER, Seen
 from gate.workspace.tree import Tree
 
@@ -20,13 +23,15 @@ RECENT_BYTES = 8 << 20
 
 
 class Workspace:
-    def __init__(self, root: Path, charter: Charter, only: Iterable[str] = ()) -> None:
+    def __init__(self, root: Path, charter: Charter, only: Iterable[str] = (), owner: Owner | None = None) -> None:
         self.root = root
         # For a home folder: the agents' own files and folders, to which the guard is confined. Empty means all.
         self.only = tuple(only)
         self.charter = charter
         self.files: dict[str, Version] = {}
-        self.tree = Tree(root, self.files)
+        self.tree = Tree(root, self.files, owner)
+        self.locks = Locks(self.tree)
+        self.lift: Lift | None = None
         # What a path is known to hold, where that is not its approved version: a write under review, or one
         # that is on record and has yet to be taken back.
         self.known: dict[str, Version | None] = {}
@@ -47,6 +52,9 @@ class Workspace:
         if path.startswith(self.nested):
             return None
         return (self.charter.zone(path) if self._in_scope(path) else None) or self._zones.get(path)
+
+    def is_lifted(self, path: str) -> bool:
+        return bool(self.lift and any(map(self.lift.covers, self.aliases(path))))
 
     def _in_scope(self, path: str) -> bool:
         return not self.only or any(path == name or path.startswith(name + "/") for name in self.only)
@@ -172,7 +180,7 @@ class Workspace:
 
     def survey(self) -> list[Edit]:
         """Every guardable file as it stands, for a baseline."""
-        scratch = Workspace(self.root, self.charter, self.only)
+        scratch = Workspace(self.root, self.charter, self.only, self.tree.owner)
         scratch.nested = self.nested
         edits = []
         for path, is_link in scratch.tree.walk("", scratch.enters):

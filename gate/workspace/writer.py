@@ -50,7 +50,7 @@ class Replacement:
 
     def _is_writable(self) -> bool:
         regular = self.version is not None and self.version.link is None
-        return regular and os.access(self.name, os.W_OK, dir_fd=self.folder)
+        return regular and os.access(self.name, os.W_OK, dir_fd=self.folder, effective_ids=True)
 
     def _write(self, version: Version) -> None:
         with _opened(self.folder, self.spare, os.O_CREAT | os.O_EXCL) as file:
