@@ -146,9 +146,8 @@ def _join_by_order(engine: Engine, order: Order, body: bytes) -> Answer:
 
 
 def _leave(engine: Engine, order: Order, body: bytes) -> Answer:
-    if not editions.in_force(engine.ledger):
-        raise BadInput("This machine is in no fleet.")
-    engine.notice("fleet", edition=None, order=order)
+    if editions.in_force(engine.ledger):
+        engine.notice("fleet", edition=None, order=order)
     engine.home.fleet.unlink(missing_ok=True)
     return {}
 

@@ -81,7 +81,9 @@ def standing(home: Home) -> Order:
     with closing(Reader(home)) as reader:
         entry = editions.in_force(reader)
     if not entry:
-        raise BadInput("This machine has not finished joining its fleet. Run `gate fleet join` with a new token.")
+        raise BadInput(
+            "This machine has not finished joining its fleet. Join with a new token, or run `gate fleet leave`."
+        )
     edition: Order = entry["edition"]
     return edition
 

@@ -15,7 +15,7 @@ from gate.ledger.checkpoint import Checkpoint, Signer, Verifier
 from gate.ledger.merkle import Frontier
 from gate.ledger.reader import Reader
 
-BATCH = 2000
+BATCH = 500
 # A decided change keeps its row this long, without its texts, so that a second operator learns what became of it.
 DECIDED_SECONDS = 86400
 # A masked entry no longer hashes to its leaf. It comes with the leaf, and the host's signature on the two together,

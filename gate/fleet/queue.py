@@ -65,8 +65,9 @@ def _select(connection: Connection, where: str, *values: object) -> list[Copy]:
 def find(connection: Connection, prefix: str, host: str | None = None) -> Copy:
     """The change with this id, or the one whose id starts so."""
     prefix = prefix.strip().lower()
-    where = "held.id LIKE %s AND name = coalesce(%s, name)"
-    found = _select(connection, where, prefix + "%", host) if prefix.isalnum() else []
+    # Under row-level security, LIKE cannot use the index.
+    where = "held.id BETWEEN %s AND %s AND name = coalesce(%s, name)"
+    found = _select(connection, where, prefix, prefix + "g", host) if prefix.isalnum() else []
     if len(found) != 1 or not found[0].held.record["id"].startswith(prefix):
         problem = "matches several changes" if found[1:] else "is not the id of a held change"
         raise BadInput(f"{prefix!r} {problem}{f' on {host}' if host else ''}. `gate fleet queue` lists them.")

@@ -31,14 +31,14 @@ CREATE TABLE gate.entries (
 -- A change that is no longer held has no `essence` and no texts.
 CREATE TABLE gate.held (
     host integer,
-    id text,
+    id text COLLATE "C",
     essence text,
     seen text NOT NULL,
     record text NOT NULL,
     texts text NOT NULL,
     PRIMARY KEY (host, id)
 );
-CREATE INDEX ON gate.held (id text_pattern_ops);
+CREATE INDEX ON gate.held (id);
 CREATE INDEX ON gate.held (essence);
 
 CREATE TABLE gate.orders (
