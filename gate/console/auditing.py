@@ -15,7 +15,7 @@ from gate.core.lifecycle import State
 from gate.daemon.drift import last_human_version
 from gate.ledger import convert, queries
 
-ROWS, FILES, BLAME_LINES = 50, 200, 500
+ROWS, VERSIONS, FILES, BLAME_LINES = 50, 25, 200, 500
 # The plot's ranges: (seconds in a bar, bars).
 RANGES = {"48 hours": (3600, 48), "30 days": (86400, 30), "90 days": (86400, 90), "52 weeks": (7 * 86400, 52)}
 
@@ -34,7 +34,7 @@ def _file(visit: Visit, key: str) -> history.GuardedFile:
 
 
 def timeline(visit: Visit) -> Response:
-    file, paging = _file(visit, visit.request.path_params["key"]), visit.paging(ROWS)
+    file, paging = _file(visit, visit.request.path_params["key"]), visit.paging(VERSIONS)
     versions = islice(visit.reader.history(file.workspace, file.path), paging.reach.start, paging.reach.stop)
     items = [(when, change and visit.reader.change(change)) for when, _, change in versions]
     return visit.page("timeline", file=file, **paging.of(items))
@@ -108,4 +108,5 @@ def activity(visit: Visit) -> Response:
 
 def _round_up(most: int) -> int:
     """The top of an axis whose quarters are round numbers."""
-    return next(4 * step * 10**power for power in range(12) for step in (1, 2, 3, 5) if 4 * step * 10**power >= most)
+    tops = (4 * step * int(10**power) for power in range(12) for step in (1, 2, 3, 5))
+    return next(top for top in tops if top >= most)

@@ -1,7 +1,6 @@
 """The queue, a change, and the decision on it. Changes come only from `Visit.changes`."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from starlette.responses import Response
 
@@ -10,7 +9,7 @@ from gate.console.changes import Decision
 from gate.console.render import counted
 from gate.console.sessions import Note
 from gate.console.visit import Visit
-from gate.core.errors import BadInput, Conflict, Corrupt, GateError
+from gate.core.errors import BadInput, Conflict, GateError
 from gate.core.lifecycle import NEXT, Event, State
 from gate.ledger import convert, records
 from gate.ledger.records import Record
@@ -18,8 +17,6 @@ from gate.ledger.records import Record
 GROUPS = 25
 # More changes with the same text than this come up again as the next item.
 TWINS = 50
-# The queue quotes no line from a change with more files or bytes than this; its own page shows them all.
-EXCERPT_FILES, EXCERPT_BYTES = 50, 100_000
 
 _DONE = {"approve": "Approved", "append": "Appended to", "reject": "Rejected", "undo": "Undid"}
 
@@ -28,17 +25,8 @@ def queue(visit: Visit) -> Response:
     paging, groups = visit.paging(GROUPS), visit.changes.queue()
     if paging.skip >= len(groups) and paging.number > 1:
         return visit.go(visit.link(page=0, live=visit.asked("live")))
-    items = [(group, _excerpt(visit, group[0])) for group in groups[paging.reach]]
+    items = [(group, visit.excerpt(group[0])) for group in groups[paging.reach]]
     return visit.page("queue", decisions=len(groups), pending=visit.changes.count("pending"), **paging.of(items))
-
-
-def _excerpt(visit: Visit, record: Record) -> tuple[str, str] | None:
-    # One damaged text must not take the whole queue with it. The change's own page reports it.
-    with suppress(Corrupt):
-        edits = visit.changes.edits(record) if len(record["files"]) <= EXCERPT_FILES else ()
-        if edits and sum(len(edit.old.data) + len(edit.new.data) for edit in edits) <= EXCERPT_BYTES:
-            return diffs.excerpt(edits, record["findings"])
-    return None
 
 
 def pulse(visit: Visit) -> Response:
@@ -49,11 +37,15 @@ def pulse(visit: Visit) -> Response:
 
 def change(visit: Visit) -> Response:
     record = visit.changes.change(visit.request.path_params["id"])
-    files = diffs.files(visit.changes.edits(record), record["findings"])
+    try:
+        files, unreadable = diffs.files(visit.changes.edits(record), record["findings"]), ""
+    except GateError as error:
+        # Retention has removed the text, or it is damaged. The record is still worth reading.
+        files, unreadable = [], str(error)
     part, groups = diffs.part(files, visit.number("part")), visit.changes.queue()
     ids = [[one["id"] for one in group] for group in groups]
     at = next((n for n, group in enumerate(ids) if record["id"] in group), None)
-    offers = _offers(record)
+    offers = _offers(record) - ({"approve", "append", "teach", "undo"} if unreadable else set())
     # Nothing can be approved from a page that has not come to the diff's end.
     texts = {
         file.index: text
@@ -68,6 +60,7 @@ def change(visit: Visit) -> Response:
         "change",
         record=record,
         part=part,
+        unreadable=unreadable,
         offers=offers,
         texts=texts,
         editing=editing,

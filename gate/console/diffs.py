@@ -10,8 +10,10 @@ from gate.core import diff, display, words
 from gate.core.change import Edit
 from gate.ledger.records import FileRecord, FindingRecord
 
-CONTEXT = 3
+CONTEXT = 2
 PART_ROWS, PART_CHARACTERS = 600, 100_000
+# Parts are counted only this far beyond the one shown, so millions of lines cost no more than thousands.
+PARTS_AHEAD = 20
 # A longer line goes on in further rows. No line this long has word marks, so none is cut through.
 ROW_CHARACTERS = words.CHARACTERS
 EXCERPT_CHARACTERS = 240
@@ -61,15 +63,16 @@ class File:
             return
         old, new, at, shift = self.shown.old.lines, self.shown.new.lines, 0, 0
         for number, hunk in enumerate(self.edit.hunks):
-            yield from self._unchanged(at, hunk.old_start, shift)
+            yield from self._unchanged(at, hunk.old_start, shift, CONTEXT * (number > 0), CONTEXT)
             sides = _places(old, hunk.old_start, hunk.old_end), _places(new, hunk.new_start, hunk.new_end)
             yield from (Row(number, left, right) for left, right in zip_longest(*sides))
             at, shift = hunk.old_end, hunk.new_end - hunk.old_end
-        yield from self._unchanged(at, len(old), shift)
+        yield from self._unchanged(at, len(old), shift, CONTEXT, 0)
 
-    def _unchanged(self, start: int, end: int, shift: int) -> Iterator[Row]:
+    def _unchanged(self, start: int, end: int, shift: int, first: int, last: int) -> Iterator[Row]:
+        """The `first` and `last` lines of a stretch between hunks."""
         lines = self.shown.old.lines
-        head, tail = start + CONTEXT * (start > 0), end - CONTEXT * (end < len(lines))
+        head, tail = start + first, end - last
         if tail - head < 2:
             head = tail = end
         yield from (Row(None, (n, at), (n + shift, at)) for n, at in _places(lines, start, head))
@@ -144,20 +147,25 @@ class Part(NamedTuple):
     number: int
     of: int
 
+    @property
+    def total(self) -> str:
+        return f"{self.of}{' or more' * (self.of - self.number >= PARTS_AHEAD)}"
+
 
 def part(listed: Sequence[File], number: int) -> Part:
     """Part `number`, from 1, or the last if there are fewer."""
     kept: list[tuple[File, Row]] = []
     parts, rows, characters = 1, 0, 0
-    for file in listed:
-        for row in file.rows():
-            if rows >= PART_ROWS or characters >= PART_CHARACTERS:
-                parts, rows, characters = parts + 1, 0, 0
-                if parts <= number:
-                    kept = []
-            rows, characters = rows + 1, characters + file.characters(row)
+    for file, row in ((one, row) for one in listed for row in one.rows()):
+        if rows >= PART_ROWS or characters >= PART_CHARACTERS:
+            parts, rows, characters = parts + 1, 0, 0
             if parts <= number:
-                kept.append((file, row))
+                kept = []
+        rows, characters = rows + 1, characters + file.characters(row)
+        if parts <= number:
+            kept.append((file, row))
+        elif parts >= number + PARTS_AHEAD:
+            break
     runs = [
         (file, [(hunk, list(run)) for hunk, run in groupby((row for _, row in pairs), lambda row: row.hunk)])
         for file, pairs in groupby(kept, lambda pair: pair[0])

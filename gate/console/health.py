@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -68,7 +69,9 @@ class Health:
         # the agent's, and must not supply a `gate` package.
         command = [sys.executable, "-P", "-m", "gate", "verify", "--json"]
         env = os.environ | {"GATE_HOME": str(self._home.root)}
-        self._verifier = subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        self._verifier = subprocess.Popen(
+            command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, process_group=0
+        )
         with suppress(ProcessLookupError):
             os.setpriority(os.PRIO_PROCESS, self._verifier.pid, 19)
         printed, complaint = self._verifier.communicate()
@@ -78,5 +81,6 @@ class Health:
             return {"ok": False, "problems": [f"`gate verify` did not finish. {os.fsdecode(complaint[-300:])}"]}
 
     def close(self) -> None:
-        if self._verifier:
-            self._verifier.terminate()
+        if self._verifier and self._verifier.poll() is None:
+            with suppress(ProcessLookupError):
+                os.killpg(self._verifier.pid, signal.SIGTERM)

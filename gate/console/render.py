@@ -20,7 +20,7 @@ def _inert(value: object) -> object:
 
 def code(masked: str) -> Markup:
     """Part of a line from a file that was masked as a whole, with what stands in for other text set apart."""
-    return Markup(_STAND_IN.sub(r'<span class="stand-in">\g<0></span>', escape(display.visible(masked))))
+    return Markup(_STAND_IN.sub(r'<span class="stand-in">\g<0></span>', str(escape(display.visible(masked)))))
 
 
 def lines(text: str) -> Markup:

@@ -1,6 +1,7 @@
 """One request by a logged-in operator."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
@@ -9,11 +10,17 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from gate.console import diffs
 from gate.console.changes import Changes
 from gate.console.health import Health
 from gate.console.render import TEMPLATES
 from gate.console.sessions import Session
+from gate.core.errors import GateError
 from gate.ledger.reader import Reader
+from gate.ledger.records import Record
+
+# A list quotes no line from a change with more files, changed lines or bytes than this. Its own page shows them all.
+EXCERPT_FILES, EXCERPT_LINES, EXCERPT_BYTES = 50, 2000, 100_000
 
 
 class Paging(NamedTuple):
@@ -62,6 +69,18 @@ class Visit:
         """This page's query with some values changed."""
         values = {**self.request.query_params, "live": "", **changed}
         return "?" + urlencode({name: value for name, value in values.items() if value})
+
+    def excerpt(self, record: Record, path: str | None = None) -> tuple[str, str] | None:
+        """A line to quote in a list, from any of the change's files or from one."""
+        changed = sum(removed + added for file in record["files"] for _, removed, added in file["spans"])
+        if len(record["files"]) > EXCERPT_FILES or changed > EXCERPT_LINES:
+            return None
+        # One text that is gone or damaged must not take the list with it. The change's own page reports it.
+        with suppress(GateError):
+            wanted = [edit for edit in self.changes.edits(record) if path in (None, edit.path)]
+            if wanted and sum(len(edit.old.data) + len(edit.new.data) for edit in wanted) <= EXCERPT_BYTES:
+                return diffs.excerpt(wanted, record["findings"])
+        return None
 
     def go(self, place: str) -> Response:
         return RedirectResponse(self.session.base + place, 303)

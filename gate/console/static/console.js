@@ -15,6 +15,9 @@ function step(elements, by) {
   elements[Math.max(0, Math.min(elements.length - 1, at + by))]?.focus();
 }
 
+// The buttons stand below the diff. A key that applies it first pages down to them.
+const unseenBelow = () => document.querySelector(".actions").getBoundingClientRect().top > innerHeight + 16;
+
 function onKey(event) {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
@@ -31,6 +34,7 @@ function onKey(event) {
   const wanted = /^[a-z]$/i.test(key) && !event.shiftKey ? key.toLowerCase() : key;
   const bound = all("[data-key]").find((element) => element.dataset.key === wanted);
   if (bound?.matches("input")) bound.focus();
+  else if (bound?.matches("[value^=approve], [value=append]") && unseenBelow()) scrollBy(0, 0.8 * innerHeight);
   else if (bound) event.repeat || bound.click();
   else if (wanted === "j" || wanted === "k") step(all("[data-item]"), wanted === "j" ? 1 : -1);
   else if (wanted === "n") step(all(".pick input"), 1);
