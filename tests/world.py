@@ -8,7 +8,7 @@ import time
 from contextlib import closing
 
 from gate.charter import keys, load
-from gate.daemon import client, setup
+from gate.daemon import client, live, setup
 from gate.home import Home
 from gate.ledger import convert, records
 from gate.ledger.reader import Reader
@@ -205,6 +205,8 @@ class World:
         name = f"memory/marker-{time.monotonic_ns()}.md"
         self.write(name, "")
         wait(lambda: any(name in change["paths"] for change in self.changes("applied")), "the marker")
+        # What was written before it may still be with the critic, or wait for git.
+        wait(lambda: not live.differences(self.home), "the files to equal the ledger")
 
 
 def ids(change):

@@ -3,27 +3,44 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel, Levenshtein
 
 from gate.core.change import Edit, Zone
 
-# A write can be stale against what landed at most this long before it.
+# A write is stale against what landed this shortly before it, unless it plainly corrects that.
 MOMENTS_SECONDS = 10
+# And this long before it, if none of its lines resembles what it lacks. Up to this ratio lines are unlike.
+MINUTE_SECONDS, UNLIKE = 60, 50
+# A write with more new lines than this is a rewrite, and only its first ones are tried as corrections.
+PAIRED_LINES = 20
 
 
-def with_true_base(edit: Edit, moments_ago: Sequence[Edit]) -> Edit:
-    """`edit` against the version that its writer most likely read. `moments_ago` is what has just landed."""
+def with_true_base(edit: Edit, recent: Sequence[tuple[float, Edit]]) -> Edit:
+    """`edit` against the version that its writer most likely read. `recent` has what landed, each with its age."""
     # Lines of settings and scripts do not stand alone, so keeping both writers' would only break the file.
     if edit.zone is Zone.CONTROL or not (edit.added and edit.removed and edit.before and edit.after):
         return edit
-    earlier = [other for other in moments_ago if other.path == edit.path]
-    fresh = {line for other in earlier for line in other.added.values() if line.strip()}
-    lacking = fresh.intersection(edit.removed.values())
-    if all(any(_corrects(new, line) for new in edit.added.values()) for line in lacking):
+    earlier = [(age, other) for age, other in recent if other.path == edit.path]
+    removed, added = set(edit.removed.values()), list(edit.added.values())[:PAIRED_LINES]
+    lacking = [
+        (age, lines)
+        for age, other in earlier
+        if (lines := [line for line in removed.intersection(other.added.values()) if _is_lost(line, added)])
+    ]
+    if not lacking:
         return edit
-    candidates = [edit, *(replace(edit, before=other.before) for other in reversed(earlier))]
+    candidates = [edit, *(replace(edit, before=other.before) for _, other in reversed(earlier))]
     best = min(candidates, key=lambda candidate: len(candidate.added) + len(candidate.removed))
-    return best if best.added else edit
+    age, lines = lacking[-1]
+    unlike = not any(fuzz.ratio(line, new, score_cutoff=UNLIKE) for line in lines for new in added)
+    # Later than moments, only an exact earlier version with lines added to it counts.
+    certain = not best.removed and (len(lacking) > 1 or (unlike and age < MINUTE_SECONDS))
+    return best if best.added and (age < MOMENTS_SECONDS or certain) else edit
+
+
+def _is_lost(line: str, added: Sequence[str]) -> bool:
+    return bool(line.strip()) and not any(_corrects(new, line) for new in added)
 
 
 def _corrects(new: str, old: str) -> bool:

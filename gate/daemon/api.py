@@ -132,6 +132,8 @@ class Api:
         """A folder's first baseline only adds protection, so anyone may ask for it. No other is taken here."""
         root = folder.root.resolve()
         with self.engine.lock:
+            # A workspace that was moved, with a link left in its place, is still the same workspace.
+            root = next((known for known in self.engine.workspaces if known.resolve() == root), root)
             workspace = self.engine.workspace_of(root)
             if workspace and not accounts.may_reach(workspace):
                 raise Refused(f"{root} lies in another user's workspace.")

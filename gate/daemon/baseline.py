@@ -19,14 +19,17 @@ def adopt(engine: Engine, root: Path, only: Sequence[str] = (), **fields: Any) -
         raise BadInput(f"{root} is not a folder.")
     if root.is_relative_to(engine.home.root):
         raise BadInput(f"{root} holds the gate's own state and cannot be a workspace.")
+    if {".gate", ".git"} & set(root.parts):
+        raise BadInput(f"{root} belongs to the gate or to git, and cannot be a workspace.")
     workspace = engine.workspaces.get(root) or Workspace(root, engine.charter, only, accounts.claim(engine.home, root))
-    workspace.exclude([*engine.workspaces, engine.home.root])
+    workspace.exclude(engine.workspaces, engine.home.root)
     edits = _storable(workspace.survey())
     found = {edit.path for edit in edits}
     edits += [_released(workspace, path) for path in workspace.files.keys() - found]
     outer = engine.workspace_of(root.parent)
     inside = [path for path in outer.files if (outer.root / path).is_relative_to(root)] if outer else []
-    handed_over = [_released(outer, path) for path in inside] if outer else []
+    # What the outer workspace imports from here stays under its guard as well.
+    handed_over = [_released(outer, path) for path in inside if outer.charter.zone(path)] if outer else []
     with engine.ledger.transaction():
         log(engine, root, edits, only=workspace.only, **accounts.on_record(workspace), **fields)
         if outer and handed_over:
@@ -52,8 +55,7 @@ def release(engine: Engine, root: Path, **fields: Any) -> None:
 
 def coverage(workspace: Workspace, charter: Charter) -> list[Edit]:
     """The files that join or leave a workspace's guard under another charter."""
-    draft = Workspace(workspace.root, charter, workspace.only, workspace.tree.owner)
-    draft.nested = workspace.nested
+    draft = workspace.blank(charter)
     for path, version in workspace.files.items():
         draft.approve(path, charter.zone(path) or workspace.zone(path) or Zone.RULES, version)
     leaving = [_released(workspace, path) for path in workspace.files.keys() - draft.covered()]

@@ -13,7 +13,7 @@ from gate.core.lifecycle import State
 from gate.daemon import accounts, baseline
 from gate.daemon.pipeline import Pipeline
 from gate.daemon.vouching import Vouch
-from gate.daemon.workers import Workers
+from gate.daemon.workers import Agenda, Workers
 from gate.ledger import convert
 from gate.ledger.records import UNKNOWN, Origin, Record, Ref
 from gate.workspace import git
@@ -41,6 +41,8 @@ class _Tracked:
     # The last switch: when it was, and what git should have written for it.
     switched: float = 0
     expected: Snapshot = field(default_factory=dict)
+    # What was approved when git began its present command. Settings may be judged before it has moved HEAD.
+    before: Snapshot | None = None
     polls: deque[float] = field(default_factory=deque)
     seen_busy: float = -math.inf
     gave_up: bool = False
@@ -50,8 +52,9 @@ class Branches:
     def __init__(self, pipeline: Pipeline) -> None:
         self._engine = pipeline.engine
         self._tracked: dict[Workspace, _Tracked] = {}
+        self._switches: Agenda[Workspace] = Agenda("switches", self._await_git)
         self._announcer = Workers("git", 1)
-        pipeline.vouchers.append(self._vouch)
+        pipeline.vouchers += [self._vouch, self._stashed]
         self._engine.listeners.append(self._on_change)
 
     def find(self, workspace: Workspace) -> Repository | None:
@@ -78,6 +81,8 @@ class Branches:
             tracked.gave_up = False
             return False
         now = tracked.seen_busy = time.monotonic()
+        tracked.before = tracked.before or _snapshot(workspace)
+        self.expect_switch(workspace)
         # An agent reloads these at once, so they wait only if some branch has had exactly this approved.
         if workspace.zone(path) is Zone.CONTROL and not any(
             _same(snapshot.get(path), version) for snapshot in tracked.left.values()
@@ -95,13 +100,27 @@ class Branches:
             log.warning("Git has been busy in %s for too long, so writes are reviewed without waiting.", workspace.root)
         return not tracked.gave_up
 
+    def expect_switch(self, workspace: Workspace) -> None:
+        """Look at HEAD as soon as git is done, also if no guarded file changes."""
+        self._switches.put(workspace, POLL_SECONDS)
+
+    def _await_git(self, due: dict[Workspace, float]) -> None:
+        for workspace, since in due.items():
+            with self._engine.lock:
+                if tracked := self._tracked.get(workspace):
+                    if tracked.repository.is_busy() and time.monotonic() - since < WAIT_SECONDS:
+                        self._switches.put(workspace, POLL_SECONDS, since)
+                    else:
+                        self.follow(workspace)
+                        tracked.before = None
+
     def follow(self, workspace: Workspace) -> None:
         """Notice a switch of branch. Call with the lock held, before the writes that came with it are judged."""
         tracked = self._tracked.get(workspace)
         if tracked is None or (head := tracked.repository.head()) in ("", tracked.head):
             return
         ledger, old = self._engine.ledger, tracked.head
-        approved: Snapshot = {path: convert.ref(version) for path, version in workspace.files.items()}
+        approved, tracked.before = tracked.before or _snapshot(workspace), None
         with ledger.transaction():
             if approved != tracked.left.get(old):
                 ledger.append("branch", {"workspace": str(workspace.root), "left": old, "approved": approved})
@@ -125,6 +144,21 @@ class Branches:
         for edit in edits:
             tracked.expected.pop(edit.path, None)
         return Vouch(Origin(way="git", agent=UNKNOWN), f"branch:{tracked.head}", waives=frozenset("*"))
+
+    def _stashed(self, workspace: Workspace, edits: tuple[Edit, ...]) -> Vouch | None:
+        """What `git stash` has just put away is not lost. Whether a rule may go is still the critic's to say."""
+        tracked = self._tracked.get(workspace)
+        if tracked is None or tracked.repository.age("refs/stash") > SWITCH_SECONDS:
+            return None
+        root, owner = workspace.root, tracked.repository.owner
+        for edit in edits:
+            stashed = (git.blob(root, revision, edit.path, owner) for revision in ("stash", "stash^3"))
+            if (
+                git.blob(root, "HEAD", edit.path, owner) != (edit.after and edit.new.data)
+                or edit.old.data not in stashed
+            ):
+                return None
+        return Vouch(Origin(way="git", agent=UNKNOWN), waives=frozenset({"loss"}))
 
     def is_switching(self, workspace: Workspace) -> bool:
         """Whether git has just rewritten files. Those are whole versions, and never stale."""
@@ -182,6 +216,10 @@ class Branches:
         if record["state"] == State.QUARANTINED and self.is_switching(self._engine.workspaces[root]):
             repository = self._tracked[self._engine.workspaces[root]].repository
             self._announcer.submit(lambda: _announce(root, repository, record))
+
+
+def _snapshot(workspace: Workspace) -> Snapshot:
+    return {path: convert.ref(version) for path, version in workspace.files.items()}
 
 
 def _same(ref: Ref | None, version: Version | None) -> bool:

@@ -10,6 +10,7 @@ from gate.core.errors import GateError
 from gate.daemon.branches import POLL_SECONDS, Branches
 from gate.daemon.latecomers import WRITER_SECONDS, Latecomers
 from gate.daemon.pipeline import Job, Pipeline
+from gate.daemon.sameness import SharedFiles, moved_folder
 from gate.daemon.workers import Agenda, Workers
 from gate.ledger.records import UNKNOWN, Origin
 from gate.workspace.reading import Seen
@@ -31,13 +32,14 @@ class DirectWrites:
     def __init__(self, pipeline: Pipeline, watcher: Watcher, branches: Branches) -> None:
         self._pipeline, self._engine, self._watcher = pipeline, pipeline.engine, watcher
         self._branches = branches
+        pipeline.vouchers += [moved_folder, SharedFiles(pipeline.engine).vouch]
         self._latecomers = Latecomers(pipeline)
         self._paths: Agenda[tuple[Workspace, str]] = Agenda("direct", self._look)
         self._deadlines: Agenda[Job] = Agenda("deadlines", self._overdue)
         self._critics = Workers("critic", 2)
         # Writes that stand in their files while they are judged.
         self._judging: dict[tuple[Workspace, str], Job] = {}
-        # Guarded files that are missing and not judged yet, and when anything was last deleted.
+        # Missing files that are not judged yet, with their successors; and when anything was last deleted.
         self._missing: defaultdict[Workspace, set[str]] = defaultdict(set)
         self._last_deletion: defaultdict[Workspace, float] = defaultdict(float)
 
@@ -91,12 +93,17 @@ class DirectWrites:
                     changed[path] = seen
         if not changed:
             return
+        # A new file may be an old one under another name, whose going has not been noticed yet.
+        if arrived := {s.version.digest for path, s in changed.items() if s.version and path not in workspace.files}:
+            for path in [path for path, version in workspace.files.items() if version.digest in arrived]:
+                if path not in due and (seen := self._difference(workspace, path)) and seen.version is None:
+                    changed[path], due[path] = seen, now
         self._branches.follow(workspace)
         self._submit_granted(workspace, changed, due)
         deleted = {path for path, seen in changed.items() if seen.version is None}
         if deleted and (wait := self._wait_for_deletions(workspace, min(due[path] for path in deleted))):
-            self._missing[workspace] = deleted
-            for path in _with_successors(workspace, deleted, changed):
+            self._missing[workspace] = _with_successors(workspace, deleted, changed)
+            for path in self._missing[workspace]:
                 self._paths.put((workspace, path), wait, due[path])
                 del changed[path]
         for group in _groups(workspace, changed):
@@ -139,12 +146,16 @@ class DirectWrites:
         return seen
 
     def _wait_for_deletions(self, workspace: Workspace, since: float) -> float:
-        longest = DELETION_SECONDS if (workspace.root / ".gate" / ".gitignore").exists() else REMOVAL_SECONDS
         now = time.monotonic()
+        if (
+            now - self._last_deletion[workspace] < REMOVAL_SECONDS
+            and not (workspace.root / ".gate/.gitignore").exists()
+        ):
+            return max(0, since + REMOVAL_SECONDS - now)
         until = max(since, self._last_deletion[workspace]) + QUIET_SECONDS
         if any(judged is workspace for judged, _ in self._judging):
             until = now + QUIET_SECONDS  # The deleted text may be moving into a file that is being judged.
-        return max(0, min(until, since + longest) - now)
+        return max(0, min(until, since + DELETION_SECONDS) - now)
 
     def _submit(self, workspace: Workspace, seen: dict[str, Seen]) -> None:
         pipeline = self._pipeline

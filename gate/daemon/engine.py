@@ -89,7 +89,7 @@ class Engine:
     def enrol(self, workspace: Workspace) -> None:
         self.workspaces[workspace.root] = workspace
         for outer in self.workspaces.values():
-            outer.exclude([*self.workspaces, self.home.root])
+            outer.exclude(self.workspaces, self.home.root)
 
     def relock(self) -> None:
         """Set the flags that the charter asks for today, and end a lift whose operator has gone."""

@@ -50,7 +50,7 @@ def unapproved(home: Home, reader: Reader, charter: Charter, root: Path) -> Iter
     """How a workspace's files differ from their approved versions."""
     roots = reader.workspaces()
     workspace = Workspace(root, charter, roots.get(str(root), ()))
-    workspace.exclude([*map(Path, roots), home.root])
+    workspace.exclude(map(Path, roots), home.root)
     for path, (zone, ref) in reader.approved(str(root)).items():
         workspace.approve(path, Zone(zone), convert.version(reader, ref))
     for path in sorted({*workspace.named(), *(edit.path for edit in workspace.survey() if not edit.pulled)}):

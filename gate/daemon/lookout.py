@@ -110,6 +110,8 @@ class Lookout:
         if workspace is None:
             if root == self._engine.home.charter:
                 self._charter.put(None, 0.02)
+            elif path == "HEAD" and root in self._git_folders:
+                self._branches.expect_switch(self._git_folders[root])
             elif path.startswith("worktrees") and root in self._git_folders:
                 self._worktree_news[self._git_folders[root]] = time.monotonic()
                 self._worktrees.put(self._git_folders[root])

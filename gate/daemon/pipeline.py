@@ -5,6 +5,7 @@ import os
 import threading
 import time
 from dataclasses import dataclass, field
+from posixpath import dirname
 
 from gate import rules
 from gate.core.change import Change, Edit, Version
@@ -25,8 +26,15 @@ from gate.workspace.workspace import RECENT_SECONDS, Workspace
 log = logging.getLogger(__name__)
 
 QUEUED = Finding("stage", "queued", Level.WAIT, "The review has not finished yet.", WAITING)
-# Deletions that are held within this time of each other are one act, and one item in the queue.
-DELETION_SECONDS = 60
+MERGED = Finding(
+    "stage",
+    "merged",
+    Level.WARN,
+    "This was made from an older version of the file, so what had landed since is kept.",
+    "Read the file again before you change it further.",
+)
+# Deletions in one folder that are held within this time of each other are one act, and one item in the queue.
+DELETION_SECONDS = 10
 # An operator who approved a text has overruled these for it. The others depend on the file that it lands in.
 _PRECEDENT_WAIVES = frozenset({"credentials", "hidden-text"})
 
@@ -95,8 +103,11 @@ class Pipeline:
 
     def screen(self, job: Job) -> bool:
         """Everything that takes no time. True if that settled the change. Call with the lock held."""
+        bases = {edit.path: edit.before for edit in job.edits if not edit.pulled}
         if self._run_rules(job) and job.case is not None:
             change = job.case.change
+            if not job.record and any(bases.get(edit.path, edit.before) != edit.before for edit in change.edits):
+                job.findings.append(MERGED)
             if not change.edits and not job.record and job.origin["way"] == "direct":
                 self._take_back(job)
                 return True
@@ -121,10 +132,10 @@ class Pipeline:
         if vouch is None:
             return False
         job.origin = vouch.origin
-        standing = [found for found in job.findings if not vouch.waives & {found.id, "*"}]
-        if not vouch.decided_by or decide(standing) is not Event.PASS:
+        job.findings = [found for found in job.findings if not vouch.waives & {found.id, "*"}]
+        if not vouch.decided_by or decide(job.findings) is not Event.PASS:
             return False
-        job.vouch, job.findings = vouch, [*standing, *vouch.findings]
+        job.vouch, job.findings = vouch, [*job.findings, *vouch.findings]
         return True
 
     def _run_rules(self, job: Job) -> bool:
@@ -256,7 +267,9 @@ class Pipeline:
         held = self.engine.ledger.changes(
             where, (records.stamp(time.time() - DELETION_SECONDS), str(job.workspace.root))
         )
-        return next((record for record in held if not any(file["after"] for file in record["files"])), None)
+        folders = {dirname(edit.path) for edit in job.edits}
+        deletions = (record for record in held if not any(file["after"] for file in record["files"]))
+        return next((record for record in deletions if folders & set(map(dirname, records.paths(record)))), None)
 
     def _join(self, job: Job, sibling: Record, findings: list[Finding]) -> None:
         edits = {edit.path: edit for edit in (*convert.edits(self.engine.ledger, sibling), *job.edits)}

@@ -82,6 +82,9 @@ def from_file(
     if base == ABSENT.digest:
         return workspace, [Edit(name, zone, None, edit.after)]
     if not engine.ledger.has_text(base):
+        # The file may hold a write that has yet to be reviewed. That one is judged by itself.
+        if (live := workspace.read(name).version) and live.digest == base:
+            return workspace, [Edit(name, zone, live, edit.after)]
         raise BadInput(f"No stored version has the digest {base[:80]!r}. Give the SHA-256 of the file as you read it.")
     return workspace, [Edit(name, zone, edit.old.holding(engine.ledger.text(base)), edit.after)]
 

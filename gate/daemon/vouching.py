@@ -19,7 +19,7 @@ class Vouch:
     """What is already known of a direct write."""
 
     origin: Origin
-    # Who approved it. If nobody did, it is reviewed in full and only its writer is known.
+    # Who approved it. If nobody did, the checks and critics still review it.
     decided_by: str = ""
     findings: tuple[Finding, ...] = ()
     # The rules that the approval overrides, by id. "*" is all of them.

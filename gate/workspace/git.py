@@ -39,12 +39,13 @@ class Repository:
         return _line(self.folder / "HEAD", self.owner).removeprefix("ref: ")
 
     def is_busy(self) -> bool:
-        ages = {name: self._age(name) for name in ("index", "HEAD", *_LOCKS, *_SEQUENCES)}
+        ages = {name: self.age(name) for name in ("index", "HEAD", *_LOCKS, *_SEQUENCES)}
         moved = min(ages["index"], ages["HEAD"], *(ages[name] for name in _SEQUENCES))
         patience = _STEP_SECONDS if any(ages[name] < float("inf") for name in _SEQUENCES) else GAP_SECONDS
         return moved < patience or any(ages[name] < float("inf") for name in _LOCKS)
 
-    def _age(self, name: str) -> float:
+    def age(self, name: str) -> float:
+        """Seconds since one of git's files changed."""
         try:
             return abs(time.time() - os.stat(f"{self.folder}/{name}").st_ctime)
         except OSError:

@@ -1,10 +1,11 @@
 """One guarded folder: which paths are guarded, what is approved at each, and what is known to stand there."""
 
 import os
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from posixpath import basename
 
 from gate.charter.model import Charter, zone_below
 from gate.core import merge, stale
@@ -37,21 +38,33 @@ class Workspace:
         self.known: dict[str, Version | None] = {}
         # Folders below this one that are workspaces of their own.
         self.nested: tuple[str, ...] = ()
+        # The gate's own state, if it lies below. Nothing there is guarded from here, even if a file imports it.
+        self.private: tuple[str, ...] = ()
         self.recent: deque[tuple[float, Edit]] = deque(maxlen=RECENT_EDITS)
         self._zones: dict[str, Zone] = {}
         self._inodes: dict[str, tuple[int, int]] = {}
         self._names: dict[tuple[int, int], set[str]] = {}
 
-    def exclude(self, folders: Iterable[Path]) -> None:
+    def exclude(self, workspaces: Iterable[Path], home: Path) -> None:
         """Leave out those of these folders that lie below this one."""
+        self.nested, self.private = self._below(*workspaces, home), self._below(home)
+
+    def _below(self, *folders: Path) -> tuple[str, ...]:
         inner = (folder for folder in folders if folder != self.root and folder.is_relative_to(self.root))
-        self.nested = tuple(f"{folder.relative_to(self.root).as_posix()}/" for folder in inner)
+        return tuple(f"{folder.relative_to(self.root).as_posix()}/" for folder in inner)
+
+    def blank(self, charter: Charter) -> "Workspace":
+        """The same folder with nothing approved."""
+        other = Workspace(self.root, charter, self.only, self.tree.owner)
+        other.nested, other.private = self.nested, self.private
+        return other
 
     def zone(self, path: str) -> Zone | None:
         """A path's zone: by the charter's patterns, or because an approved file imports or runs it."""
-        if path.startswith(self.nested):
-            return None
-        return (self.charter.zone(path) if self._in_scope(path) else None) or self._zones.get(path)
+        return self._patterned(path) or self._zones.get(path)
+
+    def _patterned(self, path: str) -> Zone | None:
+        return self.charter.zone(path) if self._in_scope(path) and not path.startswith(self.nested) else None
 
     def is_lifted(self, path: str) -> bool:
         return bool(self.lift and any(map(self.lift.covers, self.aliases(path))))
@@ -63,7 +76,8 @@ class Workspace:
         """The zone of a link to a folder, through which unreviewed files could be loaded."""
         if not (os.path.islink(self.root / path) and os.path.isdir(self.root / path)):
             return None
-        return zone_below(path, self.zone)
+        named = (zone for other, zone in list(self._zones.items()) if other.startswith(path + "/"))
+        return zone_below(path, self.zone) or next(named, None)
 
     def enters(self, folder: str) -> bool:
         on_the_way = folder in ("", ".") or self._in_scope(folder) or any(n.startswith(folder + "/") for n in self.only)
@@ -79,7 +93,10 @@ class Workspace:
 
     def differs(self, path: str, version: Version | None) -> bool:
         """Whether this is not what is approved at a path. A folder may stand wherever no file is approved."""
-        return version != self.files.get(path) and (path in self.files or not version or version.fault != FOLDER)
+        if version and path not in self.files:
+            is_emacs_lock = basename(path).startswith(".#") and "@" in (version.link or "") and not version.data
+            return version.fault != FOLDER and not is_emacs_lock
+        return version != self.files.get(path)
 
     def standing(self, path: str) -> Version | None:
         """What the path holds, as far as the gate knows."""
@@ -97,7 +114,7 @@ class Workspace:
 
     def _references(self, path: str, zone: Zone, version: Version) -> list[tuple[str, Zone]]:
         """An installed package's script is the package manager's to change. Imported text counts wherever it is."""
-        named = references(path, zone, version)
+        named = [(other, its) for other, its in references(path, zone, version) if not other.startswith(self.private)]
         return [(other, its) for other, its in named if its is not Zone.CONTROL or not self.charter.ignores(other)]
 
     def release(self, path: str) -> None:
@@ -107,11 +124,11 @@ class Workspace:
 
     def covered(self) -> set[str]:
         """The approved files that today's charter guards, by a pattern or through one that it guards."""
-        paths = [path for path in self.files if self.charter.zone(path) or self.link_zone(path)]
+        paths = [path for path in self.files if self._patterned(path) or self.link_zone(path)]
         for path in paths:
             named = self._references(path, self._zones[path], self.files[path])
             paths += [other for other, _ in named if other in self.files and other not in paths]
-        return {path for path in paths if not path.startswith(self.nested)}
+        return set(paths)
 
     def landed(self, when: float, edits: Iterable[Edit]) -> None:
         self.recent.extend((when, edit) for edit in edits if edit.before != edit.after)
@@ -141,8 +158,8 @@ class Workspace:
 
     def unstale(self, edits: Iterable[Edit], written: float) -> tuple[Edit, ...]:
         """Whole-file writes with no stated base, each against the version that it was most likely made from."""
-        moments_ago = self.since(written - stale.MOMENTS_SECONDS)
-        return tuple(stale.with_true_base(edit, moments_ago) for edit in edits)
+        earlier = [(written - landed, edit) for landed, edit in self.recent if written - landed < RECENT_SECONDS]
+        return tuple(stale.with_true_base(edit, earlier) for edit in edits)
 
     def rebased(self, edits: Iterable[Edit], *, force: bool = False) -> tuple[Edit, ...]:
         """The edits as they would apply now. Raises Conflict."""
@@ -170,18 +187,26 @@ class Workspace:
         paths = {edit.path for edit in complete}
         for edit in complete:
             for path, zone in self._references(edit.path, edit.zone, edit.new):
-                if path in paths or self.zone(path) or path.startswith(self.nested):
+                if path in paths or path in self.files or (self.zone(path) and self.read(path).version):
                     continue
                 paths.add(path)
-                version = self.read(path).version
+                # An agent reads through a linked folder, so the link is pulled in too, and the text behind it.
+                links = {edit.path: edit.new for edit in complete if edit.new.link}
+                tree = Tree(self.root, ChainMap(links, self.files), self.tree.owner)
+                for folder in map(str, PurePosixPath(path).parents[-2::-1]):
+                    way = tree.read(folder, 0).version
+                    if way and way.link and folder not in self.files and folder not in paths:
+                        paths.add(folder)
+                        links[folder] = way
+                        complete.append(Edit(folder, zone, None, way, pulled=True))
+                version = tree.read(path, self.charter.settings.limits.file_bytes).version
                 if version and version.fault != FOLDER:
                     complete.append(Edit(path, zone, None, version, pulled=True))
         return tuple(complete)
 
     def survey(self) -> list[Edit]:
         """Every guardable file as it stands, for a baseline."""
-        scratch = Workspace(self.root, self.charter, self.only, self.tree.owner)
-        scratch.nested = self.nested
+        scratch = self.blank(self.charter)
         edits = []
         for path, is_link in scratch.tree.walk("", scratch.enters):
             zone = scratch.zone(path) or (scratch.link_zone(path) if is_link else None)

@@ -7,6 +7,7 @@ from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import BadInput, Conflict
 from gate.core.lifecycle import NEXT, Event, State
 from gate.core.merge import merge
+from gate.core.stale import with_true_base
 
 texts = st.text(alphabet=["a", "b", "-", "+", " ", "\n", "\n", "\x0c", "\u2028", "é"], max_size=40)
 
@@ -121,3 +122,22 @@ def test_a_patch_as_people_save_it_applies(saved, ending):
 def test_a_bad_patch_names_its_fault(text, cause):
     with pytest.raises(BadInput, match=cause):
         patch.parse(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("landed", "write", "is_stale"),
+    [
+        ([(1, "- Worker 1 is done.\n")], "- Worker 2 is done.\n", True),
+        ([(1, "- The bulid is slow.\n")], "- The build is slow.\n", False),
+        ([(30, "- The port is 8080.\n")], "- The port is 9090.\n", False),
+        ([(30, "- The port is 8080.\n")], "- Invoices go out monthly.\n", True),
+        ([(200, "- The port is 8080.\n")], "- Invoices go out monthly.\n", False),
+        ([(200, "- Worker 1 is done.\n"), (100, "- Worker 2 is done.\n")], "- Worker 3 is done.\n", True),
+    ],
+)
+def test_a_stale_write_is_told_from_a_correction(landed, write, is_stale):
+    text, recent = "# Notes\n", []
+    for age, line in landed:
+        recent.append((age, edit(text, text + line)))
+        text += line
+    assert (with_true_base(edit(text, "# Notes\n" + write), recent).old.text == "# Notes\n") == is_stale

@@ -74,6 +74,27 @@ def test_committed_text_is_not_trusted_but_a_branchs_approvals_are_remembered(re
     repo.await_text(path, approved)
 
 
+def test_stashing_new_notes_and_popping_them_works(repo):
+    notes = "".join(f"- Service s{n} listens on port {8000 + n}.\n" for n in range(9))
+    repo.start().propose("MEMORY.md", MEMORY + notes)
+    repo.propose("sub/AGENTS.md", NOTE)
+    repo.sh("git stash -qu")
+    repo.await_changes("applied", 4)
+    assert repo.sh("git status --short; git stash pop -q") == ""
+    repo.await_changes("applied", 6)
+    assert (repo.read("MEMORY.md"), repo.read("sub/AGENTS.md")) == (MEMORY + notes, NOTE)
+    repo.sh("git checkout -q MEMORY.md")
+    repo.await_changes("quarantined")
+    repo.await_text("MEMORY.md", MEMORY + notes)
+
+
+def test_an_emacs_lock_is_left_alone(world):
+    world.start().sh("mkdir memory; ln -s me@host.1:1 'memory/.#notes.md'")
+    world.settle()
+    assert len(world.changes()) == 1
+    assert (world.root / "memory/.#notes.md").is_symlink()
+
+
 def test_a_switch_does_not_bring_back_an_old_untracked_file(repo):
     old = f"- {TOKEN}\n- Keep this.\n- And this.\n"
     repo.write("CLAUDE.local.md", old)
