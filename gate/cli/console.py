@@ -55,7 +55,7 @@ def console(host: str, port: int | None, public_url: str | None, idle_minutes: f
         raise BadInput("Nobody could log in: no operator is enrolled yet. Run `gate operator add` first.")
 
     def unlock(passphrase: str, name: str) -> Signer:
-        key = _Visitor(home, passphrase, name).unlock("approve")
+        key = _Visitor(home, passphrase, name).unlock("login")
         return Signer(key.name, key.public, Operator(home, key).order, key.order)
 
     changes: Callable[..., Changes] = Changes

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from gate.cli import output, times
-from gate.core import diff, display, secrets
+from gate.core import display
 from gate.core.change import Edit, Zone
 from gate.core.errors import BadInput
 from gate.home import Home
@@ -28,11 +28,9 @@ def blame(path: Path, as_json: bool) -> None:
     with closing(Reader(Home.find())) as reader:
         lines = queries.blame(reader, *queries.locate(reader, path))
         sources = queries.sources(reader, {change for _, change in lines if change})
-    texts = secrets.mask(diff.decode(b"\n".join(line for line, _ in lines))).split("\n")
     printed = []
-    for number, (text, (_, change)) in enumerate(zip(texts, lines, strict=False), 1):
+    for number, (text, change) in enumerate(lines, 1):
         source: dict[str, Any] = sources[change] if change else _BASELINE
-        text = text.removesuffix("\r")
         if as_json:
             printed.append(json.dumps({"line": number, "text": text, "id": change, **source}))
         else:

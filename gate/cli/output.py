@@ -10,7 +10,7 @@ import click
 
 from gate.core import display, words
 from gate.core.change import Edit
-from gate.ledger import records
+from gate.ledger import convert, presenting, records
 from gate.ledger.records import FindingRecord, Record
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
@@ -55,16 +55,10 @@ def reasons(findings: Iterable[FindingRecord], *, remedies: bool = False) -> lis
 
 def diff(edit: Edit, findings: Sequence[FindingRecord] = ()) -> list[str]:
     """A unified diff with credentials masked, hidden characters spelt out, and the cited lines marked."""
-    cited = {
-        (mark, number): found["id"]
-        for found in findings
-        if found["path"] == edit.path and found["source"] != "stage"
-        for mark, numbers in (("+", found["added"]), ("-", found["removed"]))
-        for number in numbers
-    }
+    cited, facts = presenting.cited(findings, edit.path), presenting.facts(convert.files([edit])[0])
     edit = display.masked(edit)
     source, target, *body = edit.unified()
-    lines = [click.style(display.one_line(line[:-1]), bold=True) for line in (source, target, *_facts(edit))]
+    lines = [click.style(display.one_line(line), bold=True) for line in (source[:-1], target[:-1], *facts)]
     pieces = {key: parts for hunk in edit.hunks for key, parts in words.marked(hunk).items()}
     old = new = 0
     for line in body:
@@ -79,20 +73,6 @@ def diff(edit: Edit, findings: Sequence[FindingRecord] = ()) -> list[str]:
         )
         lines.append(text + (click.style(f"   <- {display.one_line(cited[key])}", bold=True) if key in cited else ""))
     return lines
-
-
-def _facts(edit: Edit) -> list[str]:
-    """What a change does beside changing lines."""
-    facts = []
-    if edit.pulled:
-        facts.append("an existing file, which this change imports or runs\n")
-    if edit.new.fault:
-        facts.append(f"{edit.new.fault}; it was moved to .gate/kept/\n")
-    if edit.after and edit.old.link != edit.new.link:
-        facts.append(f"now a link to {edit.new.link}\n" if edit.new.link else "no longer a link\n")
-    if edit.after and edit.old.mode != edit.new.mode:
-        facts.append(f"mode {edit.old.mode:o} -> {edit.new.mode:o}\n" if edit.before else f"mode {edit.new.mode:o}\n")
-    return facts
 
 
 def outcome(record: Any, as_json: bool, *, explain: bool = True) -> None:

@@ -15,7 +15,7 @@ from gate.core.change import Change, Edit
 from gate.core.errors import BadInput, Conflict
 from gate.daemon.desk import Desk
 from gate.home import Home
-from gate.ledger import convert, queries
+from gate.ledger import convert, presenting, queries
 from gate.ledger.reader import Reader
 from gate.ledger.records import Record
 
@@ -47,7 +47,7 @@ def review() -> None:
             operator.unlock("approve")
             group = groups[0]
             _present(reader, group, len(groups))
-            key = _ask({key: label for key, label in KEYS.items() if _fits(key, group)})
+            key = _ask({key: label for key, label in KEYS.items() if _fits(key, group[0])})
             if key == "q":
                 break
             try:
@@ -74,14 +74,10 @@ def _present(reader: Reader, group: list[Record], left: int) -> None:
             click.echo(f"\n{click.style(display.one_line(article.id), bold=True)}: {display.one_line(article.text)}")
 
 
-def _fits(key: str, group: list[Record]) -> bool:
-    first = group[0]
-    if key in "AR":
-        return any(found["source"].startswith("critic:") and found["added"] for found in first["findings"])
-    spans = [span for file in first["files"] for span in file["spans"]]
-    if key == "k":
-        return any(removed for _, removed, _ in spans) and any(added for _, _, added in spans)
-    return len(spans) > 1 if key == "h" else True
+def _fits(key: str, record: Record) -> bool:
+    if key == "h":
+        return sum(len(file["spans"]) for file in record["files"]) > 1
+    return {"A": "teach", "R": "teach", "k": "append"}.get(key, "approve") in presenting.offers(record)
 
 
 def _ask(choices: dict[str, str]) -> str:

@@ -8,7 +8,6 @@ from starlette.responses import Response
 
 from gate.console import diffs, history
 from gate.console.visit import Visit
-from gate.core import diff, secrets
 from gate.core.change import Edit, Zone
 from gate.core.errors import BadInput
 from gate.core.lifecycle import State
@@ -43,11 +42,7 @@ def timeline(visit: Visit) -> Response:
 def blame(visit: Visit) -> Response:
     file, paging = _file(visit, visit.request.path_params["key"]), visit.paging(BLAME_LINES)
     lines = queries.blame(visit.reader, file.workspace, file.path) if file.exists else []
-    texts = secrets.mask(diff.decode(b"\n".join(line for line, _ in lines))).split("\n")
-    items = [
-        (number, text.removesuffix("\r"), change)
-        for number, (text, (_, change)) in enumerate(zip(texts, lines, strict=False), 1)
-    ][paging.reach]
+    items = [(number, text, change) for number, (text, change) in enumerate(lines, 1)][paging.reach]
     sources = queries.sources(visit.reader, {change for _, _, change in items if change})
     return visit.page("blame", file=file, sources=sources, **paging.of(items))
 

@@ -10,8 +10,8 @@ from gate.console.render import counted
 from gate.console.sessions import Note
 from gate.console.visit import Visit
 from gate.core.errors import BadInput, Conflict, GateError
-from gate.core.lifecycle import NEXT, Event, State
-from gate.ledger import convert, records
+from gate.core.lifecycle import State
+from gate.ledger import convert, presenting, records
 from gate.ledger.records import Record
 
 GROUPS = 25
@@ -45,7 +45,7 @@ def change(visit: Visit) -> Response:
     part, groups = diffs.part(files, visit.number("part")), visit.changes.queue()
     ids = [[one["id"] for one in group] for group in groups]
     at = next((n for n, group in enumerate(ids) if record["id"] in group), None)
-    offers = _offers(record) - ({"approve", "append", "teach", "undo"} if unreadable else set())
+    offers = presenting.offers(record) - ({"approve", "append", "teach", "undo"} if unreadable else set())
     # Nothing can be approved from a page that has not come to the diff's end.
     texts = {
         file.index: text
@@ -71,17 +71,6 @@ def change(visit: Visit) -> Response:
         previous=ids[at - 1][0] if at else None,
         following=ids[at + 1][0] if at is not None and at + 1 < len(ids) else None,
     )
-
-
-def _offers(record: Record) -> set[str]:
-    events = (Event.APPROVE, Event.REJECT, Event.UNDO)
-    offers = {event.value for event in events if (State(record["state"]), event) in NEXT}
-    spans = [span for file in record["files"] for span in file["spans"]]
-    if "approve" in offers and any(removed for _, removed, _ in spans) and any(added for _, _, added in spans):
-        offers.add("append")
-    if "reject" in offers and any(f["source"].startswith("critic:") and f["added"] for f in record["findings"]):
-        offers.add("teach")
-    return offers
 
 
 def decide(visit: Visit) -> Response:
@@ -134,7 +123,7 @@ def _as_shown(visit: Visit, change_id: str, shown: str) -> Record:
 
 
 def _decision(visit: Visit, record: Record, action: str, teach: bool) -> Decision:
-    if action not in _offers(record):
+    if action not in presenting.offers(record):
         raise BadInput(f"That cannot be done to a change that is {record['state']}.")
     if action in ("reject", "undo"):
         return Decision(action, reason=visit.form.get("reason", "").strip()[:1000])

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gate.core import diff, display, words
 from gate.core.change import Edit
-from gate.ledger.records import FileRecord, FindingRecord
+from gate.ledger import presenting
+from gate.ledger.records import FindingRecord
 
 CONTEXT = 2
 PART_ROWS, PART_CHARACTERS = 600, 100_000
@@ -87,13 +88,7 @@ class File:
 
     @cached_property
     def _cited(self) -> dict[tuple[str, int], str]:
-        return {
-            (mark, number): found["id"]
-            for found in self.findings
-            if found["path"] == self.edit.path and found["source"] != "stage"
-            for mark, numbers in (("+", found["added"]), ("-", found["removed"]))
-            for number in numbers
-        }
+        return presenting.cited(self.findings, self.edit.path)
 
     @cached_property
     def _mixed_endings(self) -> bool:
@@ -171,23 +166,6 @@ def part(listed: Sequence[File], number: int) -> Part:
         for file, pairs in groupby(kept, lambda pair: pair[0])
     ]
     return Part(runs, min(number, parts), parts)
-
-
-def facts(file: FileRecord) -> list[str]:
-    """What an edit does beside changing lines."""
-    before, after = file["before"], file["after"]
-    if file.get("pulled"):
-        return ["an existing file, which this change imports or runs"]
-    if after is None:
-        return ["deleted"]
-    found = [] if before else ["new file"]
-    if "fault" in after:
-        found.append(f"{after['fault']}; it was moved to .gate/kept/")
-    if after.get("link") != (before.get("link") if before else None):
-        found.append(f"now a link to {after['link']}" if "link" in after else "no longer a link")
-    if after["mode"] != (before["mode"] if before else 0o644):
-        found.append(f"mode {before['mode']:o} → {after['mode']:o}" if before else f"mode {after['mode']:o}")
-    return found
 
 
 def excerpt(edits: Sequence[Edit], findings: Sequence[FindingRecord]) -> tuple[str, str] | None:

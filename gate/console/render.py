@@ -6,9 +6,9 @@ import time
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gate.console import diffs, history
+from gate.console import history
 from gate.core import display
-from gate.ledger import convert, records
+from gate.ledger import convert, presenting, records
 
 _STAND_IN = re.compile(r"&lt;U\+[0-9A-F]{4,6}&gt;|\[masked [A-Za-z ]{1,30}\]")
 _AGES = ((86400, "day"), (3600, "hour"), (60, "minute"))
@@ -50,7 +50,7 @@ TEMPLATES.filters.update(
     ago=ago,
     code=code,
     counted=counted,
-    facts=diffs.facts,
+    facts=presenting.facts,
     file_key=history.file_key,
     lines=lines,
     shown=convert.shown,

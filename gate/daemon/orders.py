@@ -25,8 +25,6 @@ FLEETS = (
 def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Answer:
     """Carry out an order, or log that it was refused. `body` holds what is too large or too secret to sign as is."""
     with engine.lock:
-        if order["op"] not in ORDERS:
-            raise BadInput("There is no such order.")
         ledger = engine.ledger
         operators = {name: entry["key"] for name, entry in ledger.operators().items()}
         try:
@@ -37,10 +35,12 @@ def obey(engine: Engine, order: Order, body: bytes, peer: dict[str, int]) -> Ans
                 raise Refused("This order has been carried out before.")
             if order["op"] in ("enrol", "dismiss") and editions.in_force(ledger):
                 raise Refused(FLEETS)
+            if order["op"] not in ORDERS:
+                raise BadInput("There is no such order.")
         except Refused as refusal:
             change = str(order["args"].get("id", ""))
             about = {"change": change} if re.fullmatch("[0-9a-f]{12}", change) else {}
-            engine.notice("refused", op=order["op"], reason=str(refusal), **about, **peer)
+            engine.notice("refused", op=re.sub("[^a-z-]", "", order["op"])[:20], reason=str(refusal), **about, **peer)
             raise
         return ORDERS[order["op"]](engine, order, body)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from gate.core import diff, secrets
 from gate.core.errors import BadInput
 from gate.ledger.reader import Reader, path_key
 from gate.ledger.records import Record, Ref
@@ -89,15 +90,15 @@ def locate(reader: Reader, path: Path) -> tuple[str, str]:
     raise BadInput(f"{path} is outside every guarded workspace.")
 
 
-def blame(reader: Reader, workspace: str, path: str) -> list[tuple[bytes, str | None]]:
-    """Each line of a file as approved, with the id of the change that wrote it. None is the baseline."""
+def blame(reader: Reader, workspace: str, path: str) -> list[tuple[str, str | None]]:
+    """Each line of a file as approved, masked, with the id of the change that wrote it. None is the baseline."""
     key = workspace, path_key(path)
     where = "FROM versions WHERE workspace = ?1 AND path = ?2"
     latest = reader.db.execute(f"SELECT ref {where} ORDER BY seq DESC LIMIT 1", key).fetchone()
     if not latest or not latest[0]:
         raise BadInput(f"{path} is not a guarded file.")
-    *whole, last = reader.text(json.loads(latest[0])["digest"]).split(b"\n")
-    lines = [*whole, last] if last else whole
+    text = secrets.mask(diff.decode(reader.text(json.loads(latest[0])["digest"])))
+    lines = [line.removesuffix("\n").removesuffix("\r") for line in diff.split(text)]
     # The hunks' positions are on record, so no earlier text has to be read or compared.
     since = f"seq > coalesce((SELECT max(seq) {where} AND change ISNULL), -1)"
     rows = reader.db.execute(f"SELECT change, spans {where} AND {since} ORDER BY seq", key).fetchall()
