@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from gate.console import diffs
 from gate.core import words
 from gate.core.change import Edit, Version, Zone
-from gate.ledger import convert
+from gate.ledger import convert, presenting
 
 TEXTS = st.lists(st.sampled_from(["a b", "a c", "x" * 45, " ", "\n", "\n", "\n", "\r\n", "\r"]), max_size=40).map(
     "".join
@@ -46,7 +46,7 @@ def test_a_line_added_at_either_end_has_its_neighbours_beside_it():
 
 def test_what_changes_no_line_is_named():
     script = Edit("run.sh", Zone.CONTROL, Version(b"ls\n"), Version(b"ls\n", 0o755, link="other.sh"))
-    assert diffs.facts(convert.files([script])[0]) == ["now a link to other.sh", "mode 644 → 755"]
+    assert presenting.facts(convert.files([script])[0]) == ["now a link to other.sh", "mode 644 -> 755"]
     assert len(diffs.files([script])[0].choices) == 1
 
 
