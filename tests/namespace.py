@@ -25,7 +25,7 @@ def run(function, folder, seconds=300):
     ]
     if sys.platform != "linux" or subprocess.run([*unshare, "true"], capture_output=True, check=False).returncode:
         pytest.skip("needs mount namespaces")
-    search = [Path(__file__).parent, Path(sys.modules[function.__module__].__file__).parent]
+    search = [folder for folder in sys.path if Path(folder).is_relative_to(Path(__file__).parent)]
     env = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "PYTHONPATH": os.pathsep.join(map(str, search)), "LANG": "C.UTF-8"}
     command = [*unshare, sys.executable, "-c", CALL, function.__module__, function.__name__, folder.resolve()]
     done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=seconds, check=False)

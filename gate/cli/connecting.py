@@ -33,7 +33,8 @@ def connect(agent: str, yes: bool) -> None:
     first. `git` adds a pre-commit hook that stops a commit from reverting text that the gate has taken back.
     """
     home = Home.find()
-    home.require_set_up()
+    if not home.is_system:
+        home.require_set_up()
     if not add(home, agent, Path.cwd().resolve(), ask=not yes and signing.at_terminal()):
         raise click.Abort
     if not client.call(home, "status")["running"]:

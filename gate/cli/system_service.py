@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import re
 import shutil
 import stat
 import sys
@@ -40,7 +41,8 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
         with setup.locked(home):
             setup.create(home, load.shipped(), first)
     with closing(Reader(home)) as reader:
-        keys = secrets(home, load.parse(reader.sealed_files()).settings)
+        settings = load.parse(reader.sealed_files()).settings
+    keys = secrets(home, settings)
     for name, key in keys.items():
         home.credentials.mkdir(0o700, exist_ok=True)
         Tree(home.credentials).put(name, key, 0o600)
@@ -48,6 +50,8 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
     hand_over(home, user.pw_uid, user.pw_gid)
     # -I: nothing is imported by way of the environment or the current folder.
     unit = manager.definition([sys.executable, "-I", "-m", "gate", "serve"], {"GATE_HOME": str(home.root)}, list(keys))
+    if _needs_network(home, settings):
+        unit = re.sub(rb"(?m)^(PrivateNetwork|IPAddressDeny)=.*\n", b"", unit)
     Tree(manager.file.parent).put(manager.file.name, unit)
     manager.enable()
     try:
@@ -59,6 +63,11 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
         "Hand it a folder with `gate guard`, as that folder's owner. Stop any daemon of your own that guards it.\n"
         f"An operator's account must be in the group {user.pw_name}, which counts from the next login."
     )
+
+
+def _needs_network(home: Home, settings: Settings) -> bool:
+    critics = {settings.critic.name, *(name for zone in settings.zones.values() for name in zone.quorum)}
+    return critics != {"embedded"} or bool(set(settings.notify.urls) - {"desktop"}) or home.fleet.exists()
 
 
 def hand_over(home: Home, uid: int, gid: int) -> None:
