@@ -10,14 +10,27 @@ import statistics
 import subprocess
 import sys
 import time
+from pathlib import Path
 
+from peers import install
 from speed import note, row, table, text_of, world
+
+
+def peer_hook(made, folder):
+    """The command that trustline installs as its hook, in a copy of the project."""
+    program, project = install(folder, "trustline-cli==0.1.0").with_name("trustline"), made.folder / "peer"
+    made.sh(f"cp -r . {project}; cd {project}; rm -r .claude .gate; {program} init; {program} hook install")
+    hooks = json.loads((project / ".claude/settings.local.json").read_text())["hooks"]
+    return project, f"cd {project}; HOME={made.env['HOME']} PATH={program.parent} " + hooks["PreToolUse"][0]["hooks"][
+        0
+    ]["command"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=200)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--cache", type=Path, help="where to install the peer; by default a temporary folder")
+    args = parser.parse_args()
     memory = "# Memory\n\n" + text_of(3000)
     with world({"MEMORY.md": memory}) as made:
         made.gate("connect", "claude-code")
@@ -34,6 +47,18 @@ def main():
             payload = {"session_id": "bench", "cwd": str(made.root), "tool_name": tool, "tool_input": arguments}
             return run(hooks[event][0]["hooks"][0]["command"], json.dumps(payload), silent)
 
+        project, theirs = peer_hook(made, args.cache or made.folder)
+
+        def fire_peer(name, content):
+            arguments = {"file_path": str(project / name), "content": content}
+            payload = {
+                "hook_event_name": "PreToolUse",
+                "cwd": str(project),
+                "tool_name": "Write",
+                "tool_input": arguments,
+            }
+            return run(theirs, json.dumps(payload))
+
         cases = {
             "`python -c pass`": lambda: run([sys.executable, "-c", "pass"]),
             "before a write to an unguarded file": lambda: fire("PreToolUse", "Write", file_path="a.py", content="x"),
@@ -43,9 +68,11 @@ def main():
             "before a new one-line note, with its verdict": lambda: fire(
                 "PreToolUse", "Write", file_path="MEMORY.md", content=memory + note()
             ),
+            "trustline's hook, before a write to an unguarded file": lambda: fire_peer("a.py", "x"),
+            "trustline's hook, before the same note": lambda: fire_peer("CLAUDE.md", memory + note()),
         }
         times = {name: [] for name in cases}
-        for _ in range(rounds):
+        for _ in range(args.rounds):
             for name, case in cases.items():
                 times[name].append(case())
     bare = statistics.median(times["`python -c pass`"])

@@ -34,7 +34,7 @@ def verdicts(name, texts, folder):
         print(f"{name}: {len(missing):,} texts to check", file=sys.stderr)
         with tempfile.TemporaryDirectory() as home, cache.open("a") as answers:
             subprocess.run(
-                ["nice", "-n", "10", _python(folder, PEERS[name]), "-I", Path(__file__).resolve(), name],
+                ["nice", "-n", "10", install(folder, PEERS[name]), "-I", Path(__file__).resolve(), name],
                 input=json.dumps(missing).encode(),
                 stdout=answers,
                 cwd=home,
@@ -49,7 +49,8 @@ def _cached(cache):
     return {key: (held, ms) for key, held, ms in map(json.loads, cache.read_text().splitlines())}
 
 
-def _python(folder, requirement):
+def install(folder, requirement):
+    """The Python of an environment in `folder` that has this package."""
     python = folder.absolute() / "venv" / "bin" / "python"
     if not python.exists():
         venv.create(folder / "venv", with_pip=True)
