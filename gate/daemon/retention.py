@@ -10,7 +10,7 @@ from posixpath import basename
 from gate.core.lifecycle import Event
 from gate.daemon.engine import Engine
 from gate.ledger import index, records
-from gate.ledger.reader import Reader, path_key
+from gate.ledger.reader import Reader
 from gate.ledger.records import Record
 from gate.workspace.tree import KEPT
 from gate.workspace.workspace import RECENT_EDITS
@@ -73,9 +73,10 @@ def _in_use(reader: Reader) -> Iterator[str]:
     for record in reader.changes(_OPEN):
         for seq in reader.entries_of(record["id"]):
             yield from records.texts_named(reader.entry(seq))
-    for root in reader.workspaces():
-        for path, (_, ref) in reader.approved(root).items():
-            yield ref["digest"]
+    # Also for folders that were released and files that were deleted, since either can come back.
+    for root in {entry["workspace"] for entry in reader.entries("baseline")}:
+        yield from (ref["digest"] for _, ref in reader.approved(root).values())
+        for (path,) in reader.db.execute("SELECT DISTINCT path FROM versions WHERE workspace = ?", (root,)):
             yield from _drift_base(reader, root, path)
         # The daemon reads these when it starts, as context for the next reviews.
         for record in reader.changes(
@@ -84,9 +85,9 @@ def _in_use(reader: Reader) -> Iterator[str]:
             yield from records.versions_named(record["files"])
 
 
-def _drift_base(reader: Reader, root: str, path: str) -> Iterator[str]:
+def _drift_base(reader: Reader, root: str, path: bytes) -> Iterator[str]:
     """The last version that a human approved is rebuilt from the baseline and the humans' changes since."""
-    key, where = (root, path_key(path)), "FROM versions WHERE workspace = ? AND path = ?"
+    key, where = (root, path), "FROM versions WHERE workspace = ? AND path = ?"
     seq, ref = reader.db.execute(f"SELECT max(seq), ref {where} AND change ISNULL", key).fetchone()
     if ref:
         yield json.loads(ref)["digest"]

@@ -12,10 +12,9 @@ from gate.core.errors import Corrupt, Refused
 from gate.ledger import convert, editions
 from gate.ledger.records import Entry
 
-# Each of these orders makes one change at most. Any other may make one for each set of files.
-_ONE_CHANGE = ("edit", "undo", "restore")
+# The orders that make a change of the operator's own, each with the way that the change is said to have come.
+_WAYS = {"edit": "edit", "undo": "undo", "restore": "restore", "relock": "operate", "disconnect": "disconnect"}
 _OUTCOMES = {"approve": "applied", "reject": "rejected", "redraw": "quarantined", "undo": "undone"}
-_NO_CHANGE = ("approve", "reject", "seal", "enrol", "dismiss", "adopt", "release", "erase", "recover", "join", "leave")
 _SIGNED_KINDS = ("seal", "operator", "erase", "recover", "fleet")
 
 
@@ -30,9 +29,9 @@ def concerns(entry: Entry) -> bool:
 
 
 class Authority:
-    def __init__(self, log: str, entry: Callable[[int], Entry], text: Callable[[str], bytes] | None) -> None:
-        """`entry` gives an earlier entry by its number, and `text` a stored text, where those are at hand."""
-        self._log, self._entry, self._text = log, entry, text
+    def __init__(self, log: str, text: Callable[[str], bytes] | None) -> None:
+        """`text` gives a stored text, where those are at hand."""
+        self._log, self._text = log, text
         self._operators: dict[str, str] = {}
         self._fleet = editions.Lineage()
         self._redacted: set[str] = set()
@@ -41,11 +40,11 @@ class Authority:
         self._nonce, self._seq = "", 0
         self._done: set[object] = set()
 
-    def take(self, entry: Entry) -> None:
-        """Raises Corrupt. Call with each entry that `concerns` it, in order."""
+    def take(self, entry: Entry, previous: Entry | None) -> None:
+        """Raises Corrupt. Call with each entry that `concerns` it, in order, and the one that it names as previous."""
         seq, by_fleet = entry["seq"], self._fleet.vouches(entry)
         if "order" in entry:
-            self._check(entry, entry["order"])
+            self._check(entry, previous, entry["order"])
         elif entry["kind"] == "change" or (any(self._operators.values()) and not by_fleet):
             raise Corrupt(f"Entry {seq} needs an operator's signature and has none.")
         if entry["kind"] == "operator":
@@ -53,7 +52,7 @@ class Authority:
         elif entry["kind"] == "erase":
             self._redacted.update(entry["erased"])
 
-    def _check(self, entry: Entry, order: Any) -> None:
+    def _check(self, entry: Entry, previous: Entry | None, order: Any) -> None:
         seq = entry["seq"]
         try:
             keys.check(order, self._log, self._operators)
@@ -63,7 +62,7 @@ class Authority:
             self._nonce, self._done = order["nonce"], set()
             self.nonces.add(self._nonce)
         try:
-            act = self._act(entry, order["op"], order["args"])
+            act = self._act(entry, previous, order["op"], order["args"])
         except KeyError:
             act = None
         if not act:
@@ -73,11 +72,11 @@ class Authority:
         self._done.add(act)
         self._seq = seq
 
-    def _act(self, entry: Entry, op: str, args: dict[str, Any]) -> object:
+    def _act(self, entry: Entry, previous: Entry | None, op: str, args: dict[str, Any]) -> object:
         """A name for the part of the order that this entry carries out. False if it is no part of it."""
         match entry["kind"]:
             case "change":
-                return self._change(entry, op, args)
+                return self._change(entry, previous, op, args)
             case "seal":
                 # The first operator's enrolment seals the charter that is in force.
                 first = op == "enrol" and len(self._operators) == 1
@@ -107,7 +106,7 @@ class Authority:
         boxes = {field: self._text(entry[field]).decode() for field in ("wrapped", "recovery")}
         return digest(canonical({"name": entry["name"], "key": entry["key"], **boxes})) == signed
 
-    def _change(self, entry: Entry, op: str, args: dict[str, Any]) -> object:
+    def _change(self, entry: Entry, previous: Entry | None, op: str, args: dict[str, Any]) -> object:
         record, event = entry["record"], entry["event"]
         if record["state"] != _OUTCOMES[event]:
             return False
@@ -115,17 +114,24 @@ class Authority:
             return op == "undo" and args["id"] == record["id"] and "undone"
         if event != "redraw" and record["decided_by"] != f"operator:{entry['order']['operator']}":
             return False
-        if "previous" in entry:
-            shown = self._entry(entry["previous"])["record"]
+        if previous:
+            shown = previous["record"]
             asked = (op, event) in (("approve", "approve"), ("approve", "redraw"), ("reject", "reject"))
             named = args["id"] == record["id"] and args["shown"] == convert.shown(shown)
             partly = args.get("append") or args.get("content") or args.get("hunks") is not None
             return asked and named and (partly or self._agrees(record, shown["files"])) and "decided"
-        if event != "approve" or record["origin"]["way"] != op or op in _NO_CHANGE:
+        if event != "approve" or record["origin"]["way"] != _WAYS[op]:
             return False
-        if op == "restore" and not self._agrees(record, args["files"]):
-            return False
-        return "written" if op in _ONE_CHANGE else (record["workspace"], *(file["path"] for file in record["files"]))
+        match op:
+            case "restore" | "relock" if args["workspace"] != record["workspace"]:
+                return False
+            case "restore":
+                return self._agrees(record, args["files"]) and "written"
+            case "relock":
+                return _as_listed(record, args["files"]) and "written"
+            case "disconnect":
+                return record["workspace"], *(file["path"] for file in record["files"])
+        return "written"
 
     def _agrees(self, record: Any, signed: list[Any]) -> bool:
         """Where a file had not moved on, it must get the text that was signed for, unless that was redacted."""
@@ -135,6 +141,12 @@ class Authority:
             for file in signed
             if file["path"] in got and got[file["path"]]["before"] == file["before"] and "pulled" not in file
         )
+
+
+def _as_listed(record: Any, signed: dict[str, Any]) -> bool:
+    """Each file that the order lists must get that text. Others may come along, as links to them or as imports."""
+    listed = [file for file in record["files"] if file["path"] in signed]
+    return bool(listed) and all(_text(file) == _text({"after": signed[file["path"]]}) for file in listed)
 
 
 def _text(file: Any) -> str | None:

@@ -51,7 +51,7 @@ def check(path: Path, key: Verifier, since: Path | None, progress: Callable[[int
                 unnamed = _check_entries(file, key, head, since, texts, progress)
             for name in texts:
                 with bundle.open(TEXTS + name) as file:
-                    if name in unnamed or hashlib.file_digest(file, "sha256").hexdigest() != name:  # type: ignore[arg-type]
+                    if name in unnamed or hashlib.file_digest(file, "sha256").hexdigest() != name:  # type: ignore[call-overload]
                         raise Corrupt(f"The text {name} is not one that the entries name.")
     except _DAMAGED as error:
         raise Corrupt(f"{path} cannot be read as a bundle: {error!r}.") from None
@@ -71,7 +71,7 @@ def _check_entries(
     tree, unnamed, passed, fault = Frontier(), set(texts), None, None
     # The latest entry of each change that an operator may yet decide.
     undecided: dict[int, bytes] = {}
-    signatures = Authority(key.name, lambda seq: index.loads(undecided[seq]), None)
+    signatures = Authority(key.name, None)
     for line in iter(partial(file.readline, LONGEST_ENTRY), b""):
         seq, body = tree.size, line.removesuffix(b"\n")
         if seq == head.size:
@@ -83,13 +83,12 @@ def _check_entries(
             progress(tree.size, head.size)
         try:
             entry = index.loads(body)
+            previous = undecided.pop(entry.get("previous"), None)
             if authority.concerns(entry):
-                signatures.take(entry)
+                signatures.take(entry, index.loads(previous) if previous else None)
             unnamed.difference_update(records.texts_named(entry))
-            if entry["kind"] == "change":
-                undecided.pop(entry.get("previous"), None)
-                if entry["record"]["state"] not in ("applied", "undone"):
-                    undecided[seq] = body
+            if entry["kind"] == "change" and entry["record"]["state"] not in ("applied", "undone"):
+                undecided[seq] = body
         except (Corrupt, *MALFORMED) as error:
             fault = fault or error
     if checkpoint.Checkpoint(tree.size, tree.root()) != head:

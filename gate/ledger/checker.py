@@ -37,8 +37,8 @@ class Stretch:
     tree: Frontier
     signature: bytes
     fault: str = ""
-    # The entries for `Authority`.
-    signed: list[Entry] = field(default_factory=list)
+    # The entries for `Authority`, each with the previous one of its change.
+    signed: list[tuple[Entry, Entry | None]] = field(default_factory=list)
     # For each summed table, its sum. And how many changes begin, and how many end.
     sums: Counter[str] = field(default_factory=Counter)
 
@@ -48,7 +48,7 @@ class Checker:
 
     def __init__(self, reader: Reader) -> None:
         self._reader, self._db = reader, reader.db
-        self.entry = lru_cache(16)(reader.entry)
+        self._entry = lru_cache(16)(reader.entry)
 
     def begin(self) -> int:
         """Take a new snapshot, and return the number of its entries."""
@@ -99,7 +99,7 @@ class Checker:
             if not seq == number == entry["seq"] or kind != entry["kind"]:
                 raise Corrupt(f"Entry {seq} was edited.")
             if authority.concerns(entry):
-                found.signed.append(entry)
+                found.signed.append((entry, self._entry(entry["previous"]) if "previous" in entry else None))
             texts.update(records.texts_named(entry))
             versions += index.versions(entry)
             if kind != "change":
@@ -130,7 +130,7 @@ class Checker:
             digests[1] = digest(canonical(messages))
         vouched = [entry["said"], entry["messages"]]
         if row[10] is not None and row[10] > entry["seq"]:
-            vouched = self.entry(row[10]).get("rewritten", {}).get(str(row[0]))
+            vouched = self._entry(row[10]).get("rewritten", {}).get(str(row[0]))
         return (
             digests == vouched
             and len(messages) == len(entry["record"]["findings"])
@@ -155,7 +155,7 @@ class Checker:
             (start, stop),
         )
         for name, seq, standin, is_empty in erased:
-            entry = {} if seq is None else self.entry(seq)
+            entry = {} if seq is None else self._entry(seq)
             # Only an operator's order puts one text in the place of another.
             allowed = entry.get("kind") == ("erase" if standin else "prune")
             if not (is_empty and allowed and entry["erased"].get(name, "") == standin):

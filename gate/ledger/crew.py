@@ -2,6 +2,9 @@
 
 import gc
 import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
@@ -40,7 +43,9 @@ def crew(home: Home, processes: int) -> Iterator[Start]:
 
 def _join(home: Home, barrier: Any, sizes: Any) -> None:
     """Whatever is checked changes only with a new entry, so snapshots of one length are the same."""
-    gc.disable()  # Nothing here makes cycles, and looking for them takes a third of the time.
+    gc.disable()  # Nothing here makes cycles, and looking for them is slow.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     checker, place = Checker(Reader(home)), barrier.wait()
     while True:
         sizes[place] = checker.begin()
@@ -50,6 +55,13 @@ def _join(home: Home, barrier: Any, sizes: Any) -> None:
         if agreed:
             _checkers.append(checker)
             return
+
+
+def _die_with_parent() -> None:
+    """An orphan would hold its snapshot for good, and so keep erased pages on the disk."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _run(method: str, *args: Any) -> Any:

@@ -75,6 +75,11 @@ def cited(record: Any, n: int) -> set[Row]:
     }
 
 
+def _ref(ref: Any) -> str:
+    """Only a link's target can be other than ASCII."""
+    return json.dumps(ref) if "link" in ref else _encode(ref).decode()
+
+
 def versions(entry: Entry) -> list[Row]:
     workspace, files = records.approved_by(entry)
     record = entry["record"] if entry["kind"] == "change" else None
@@ -86,7 +91,7 @@ def versions(entry: Entry) -> list[Row]:
             entry["seq"],
             entry["time"],
             file["zone"],
-            file["after"] and dumps(file["after"]),
+            file["after"] and _ref(file["after"]),
             change_id,
             _encode(file["spans"]).decode(),
             by_human,

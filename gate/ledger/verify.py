@@ -124,9 +124,7 @@ class _Run:
         self._start, self._verifier, self._kept = start, verifier, kept
         self._tree = Frontier()
         self._sums: Counter[str] = Counter()
-        self._authority = Authority(
-            verifier.name, lambda seq: start("entry", seq)(), lambda name: start("stored", name)()
-        )
+        self._authority = Authority(verifier.name, lambda name: start("stored", name)())
         # An edited entry makes its index look wrong too, so other faults wait until every entry has been checked.
         self._fault = ""
         self._later: list[Callable[[], None]] = []
@@ -185,8 +183,8 @@ class _Run:
                     raise departure(place, seen, stop)
         self._sums.update(stretch.sums)
         try:
-            for entry in () if self._fault else stretch.signed:
-                self._authority.take(entry)
+            for entry, previous in () if self._fault else stretch.signed:
+                self._authority.take(entry, previous)
         except Corrupt as error:
             self._fault = str(error)
         self._fault = self._fault or stretch.fault

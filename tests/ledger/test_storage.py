@@ -52,11 +52,12 @@ def test_the_index_is_spelt_as_the_standard_library_spells_it(value):
     assert index.dumps({"a": value, "b": {}}) == json.dumps({"a": value, "b": {}})
 
 
-def land(engine, path, data, event=Event.PASS, by="rules"):
+def land(engine, path, data, event=Event.PASS):
     """A change with no review."""
     (workspace,) = engine.workspaces.values()
-    record = new_record(str(workspace.root), {"way": "direct", "agent": "unknown"}, engine.charter.digest, by)
-    return engine.transition(record, event, [Edit(path, Zone.MEMORY, workspace.files.get(path), Version(data))])
+    record = new_record(str(workspace.root), {"way": "direct", "agent": "unknown"}, engine.charter.digest, "rules")
+    after = None if data is None else Version(data)
+    return engine.transition(record, event, [Edit(path, Zone.MEMORY, workspace.files.get(path), after)])
 
 
 def lines(count):
@@ -142,6 +143,22 @@ def test_retention_removes_only_what_nothing_needs(world, monkeypatch):
         with pytest.raises(BadInput, match="no longer stored"):
             engine.ledger.text(old[4]["files"][0]["after"]["digest"])
     assert verify(world.home)
+
+
+def test_a_deleted_file_and_a_released_folder_can_come_back_after_retention(world):
+    future = records.stamp(time.time() + 60)
+    with closing(Engine(world.init().home)) as engine:
+        land(engine, "MEMORY.md", None)
+        for n in range(70):
+            land(engine, "memory/a.md", b"- Note %d.\n" % n)
+        assert retention.prune(engine, future)
+        land(engine, "MEMORY.md", NOTE.encode())
+        assert drift.last_human_version(engine.ledger, str(world.root), "MEMORY.md").text == MEMORY
+    world.order("release", root=str(world.root))
+    with closing(Engine(world.home)) as engine:
+        assert retention.prune(engine, future)
+    world.order("adopt", root=str(world.root))
+    world.gate("verify")
 
 
 def test_retention_is_off_by_default_and_runs_on_the_daemons_schedule(world, monkeypatch):

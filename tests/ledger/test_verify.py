@@ -265,3 +265,11 @@ def test_a_ledger_that_is_not_a_database_gets_a_clear_error(history):
     history.home.store.write_bytes(b"garbage" * 1000)
     for command in ("verify", "log", "status"):
         assert "cannot be read" in history.gate(command, code=1)
+
+
+def test_an_operators_own_command_verifies(world):
+    world.start()
+    for script in (f"echo '- {TOKEN}' >> MEMORY.md", "true"):
+        world.gate("operate", "--yes", "--", "sh", "-c", script, operator=True)
+    assert [change["origin"]["way"] for change in world.changes("applied")] == ["operate"]
+    world.gate("verify")
