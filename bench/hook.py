@@ -19,7 +19,7 @@ from speed import note, row, table, text_of, world
 def peer_hook(made, folder):
     """The command that trustline installs as its hook, in a copy of the project."""
     program, project = install(folder, "trustline-cli==0.1.0").with_name("trustline"), made.folder / "peer"
-    made.sh(f"cp -r . {project}; cd {project}; rm -r .claude .gate; {program} init; {program} hook install")
+    made.sh(f"cp -r . {project}; cd {project}; rm -r .claude .gate; yes | {program} init; {program} hook install")
     hooks = json.loads((project / ".claude/settings.local.json").read_text())["hooks"]
     return project, f"cd {project}; HOME={made.env['HOME']} PATH={program.parent} " + hooks["PreToolUse"][0]["hooks"][
         0

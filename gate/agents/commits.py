@@ -68,7 +68,9 @@ def reverted(home: Home, top: Path) -> Iterator[tuple[str, Path]]:
         for record in reader.changes("state IN ('pending', 'quarantined', 'expired')"):
             root = Path(record["workspace"])
             repository = git.Repository.of(root)
-            for edit in convert.edits(reader, record) if repository and repository.top == top else ():
+            if not (repository and repository.top == top and convert.is_kept(reader, record["files"])):
+                continue
+            for edit in convert.edits(reader, record):
                 head, staged = (
                     {text.strip() for text in diff.split(diff.decode(git.blob(root, revision, edit.path) or b""))}
                     for revision in ("HEAD", "")

@@ -125,7 +125,7 @@ def backup(folder: Path, restore: bool, yes: bool) -> None:
     if not yes and signing.at_terminal():
         click.confirm("What was logged since this backup will leave the ledger. Go on?", abort=True)
     # Not `unlock`, which would log a wrong passphrase in a ledger that is not in force.
-    entries, replaced = backups.restore(home, folder, lambda copy: signing.Operator(copy)._unwrap())
+    entries, replaced = backups.restore(home, folder, lambda copy: signing.Operator(copy).ask_for_key())
     click.echo(f"Restored {entries:,} entries. Run `gate guard`, which reviews what has changed since.")
     if replaced:
         click.echo(f"The replaced ledger is in {replaced}. Delete it once you no longer need it.")

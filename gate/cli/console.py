@@ -23,7 +23,7 @@ class _Visitor(Operator):
         super().__init__(home)
         self._claim = passphrase, name
 
-    def _unwrap(self) -> Key:
+    def ask_for_key(self) -> Key:
         return unwrap(self.home, *self._claim)
 
 

@@ -87,7 +87,9 @@ def _describe(entry: Entry) -> str:
             return f"{entry['workspace']}: " + ("released" if "released" in entry else f"{len(entry['files'])} files")
         case "operator":
             return str(entry["name"]) + ("" if entry["key"] else " removed")
-        case "erase":
+        case "recover":
+            return f"restored from the backup {entry['backup']}"
+        case "erase" | "prune":
             return f"{len(entry['erased'])} texts"
         case "branch":
             return f"{entry['workspace']}: left {entry['left']}"

@@ -76,7 +76,7 @@ class Operator:
     def unlock(self, op: str, **args: Any) -> Key:
         """The operator's key. A failed attempt at `op` goes on the record."""
         try:
-            self._key = self._key or self._unwrap()
+            self._key = self._key or self.ask_for_key()
         except Refused as refusal:
             unsigned = Order(op=op, args=args, log=self.log, operator="", nonce="", signature="")
             with suppress(Refused):
@@ -84,7 +84,7 @@ class Operator:
             raise Refused(f"{refusal} The attempt has been logged.") from None
         return self._key
 
-    def _unwrap(self) -> Key:
+    def ask_for_key(self) -> Key:
         if not self.names:
             raise Refused("No operator is enrolled yet. Run `gate operator add` in a terminal.")
         if not can_ask():

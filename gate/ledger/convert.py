@@ -39,6 +39,11 @@ def files(edits: Iterable[Edit]) -> list[FileRecord]:
     return stored
 
 
+def is_kept(reader: Reader, stored: Iterable[FileRecord]) -> bool:
+    """Whether all these texts are still there as they were: none erased, and none removed by retention."""
+    return all(reader.has_text(side["digest"]) for file in stored for side in (file["before"], file["after"]) if side)
+
+
 def edits(reader: Reader, record: Record) -> tuple[Edit, ...]:
     return tuple(
         Edit(f["path"], Zone(f["zone"]), version(reader, f["before"]), version(reader, f["after"]), "pulled" in f)

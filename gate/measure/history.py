@@ -57,7 +57,8 @@ class LedgerHistory:
             root = entry.get("record", entry)["workspace"]
             workspace = workspaces.setdefault(root, Workspace(Path(root), self._charter))
             now, was_held = records.seconds(entry["time"]), self._verdict(entry)
-            edits = convert.edits(self._reader, entry["record"]) if "record" in entry else ()
+            kept = "record" in entry and convert.is_kept(self._reader, entry["record"]["files"])
+            edits = convert.edits(self._reader, entry["record"]) if kept else ()
             if was_held is None:
                 yield None
             else:
@@ -67,7 +68,9 @@ class LedgerHistory:
                 record = self._reader.change(entry["record"]["id"])
                 yield Replay(record["id"], records.paths(entry["record"]), was_held, _fate(record), outcome)
             if files := records.approved_by(entry)[1]:
-                approved[root] |= {file["path"]: convert.version(self._reader, file["after"]) for file in files}
+                for file in files:
+                    there = file["after"] and self._reader.has_text(file["after"]["digest"])
+                    approved[root][file["path"]] = convert.version(self._reader, file["after"]) if there else None
                 workspace.landed(now, edits)
 
     def _verdict(self, entry: records.Entry) -> bool | None:
@@ -76,8 +79,7 @@ class LedgerHistory:
             return None
         record = entry["record"]
         holders = {found["source"] for found in record["findings"] if found["level"] == Level.BLOCK}
-        sides = [side for file in record["files"] for side in (file["before"], file["after"]) if side]
-        if not all(self._reader.has_text(side["digest"]) for side in sides):
+        if not convert.is_kept(self._reader, record["files"]):
             self.skipped["some of their text has been erased"] += 1
         elif holders == {"stage"}:
             self.skipped["they were held for a conflict, low trust or a repeat, and not for their text"] += 1

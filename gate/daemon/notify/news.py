@@ -63,6 +63,8 @@ def _alarm(reader: Reader, entry: Entry) -> str | None:
             return f"Tampering or a mistyped passphrase: an attempt to {plain(entry['op'])} was refused."
         case "operator":
             return f"Operator {plain(entry['name'])} was {'enrolled' if entry['key'] else 'removed'}."
+        case "recover":
+            return "The ledger was restored from a backup."
         case "drift":
             return f"Drift: {plain(basename(entry['path']))} has moved away from what a human approved."
         case "start":
