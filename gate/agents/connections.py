@@ -6,6 +6,7 @@ Nothing in a request says what is written, so connecting can only add protection
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -146,7 +147,8 @@ def disconnect(engine: Engine, connection: Connection, order: Order) -> list[str
     engine.ledger.remember("connections", _others(engine, connection))
     for edit in (edit for edit in edits.values() if edit.after is None):
         for folder in (workspace.root / inner for inner in Path(edit.path).parents[:-1]):
-            if folder.is_dir() and not folder.is_symlink() and not any(folder.iterdir()):
+            # Only an empty folder goes, and not one in an append-only folder.
+            with workspace.tree.acting(), suppress(OSError):
                 folder.rmdir()
     return [str(workspace.root / edit.path) for edit in edits.values()]
 

@@ -24,6 +24,8 @@ class Call:
     payload: dict[str, Any]
     # The name that `gate run` gave the agent, which no payload can change.
     contained_as: str = ""
+    # The caller's user, as the kernel says.
+    uid: int | None = None
 
     @property
     def hooks(self) -> Hooks:
@@ -38,9 +40,10 @@ class Call:
         return self.hooks.tools.get(self.tool_name)
 
     def origin(self, way: str) -> Origin:
-        return Origin(
+        origin = Origin(
             way=way, agent=self.contained_as or self.agent, conversation=self.conversation, tool=self.tool_name
         )
+        return origin if self.uid is None else origin | {"uid": self.uid}
 
 
 def envelope(hooks: Hooks) -> tuple[str, str, str]:

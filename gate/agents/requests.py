@@ -43,7 +43,8 @@ def _hooks(api: Api) -> Hooks:
 def _hook(api: Api, args: dict[str, Any], body: bytes, peer: dict[str, Any]) -> Answer:
     """The answer is in hexadecimal, which the hook can read without a JSON parser."""
     fired = Fired.model_validate(args)
-    call = replace(protocols.parse(fired.agent, fired.event, body), contained_as=peer.get("agent", ""))
+    call = protocols.parse(fired.agent, fired.event, body)
+    call = replace(call, contained_as=peer.get("agent", ""), uid=peer.get("uid"))
     with api.engine.lock:
         hooks = _hooks(api)
     text = hooks.answer(call, peer.get("pid", 0), fired.feeder)

@@ -1,6 +1,7 @@
 """Review before the write, through the real hook process and daemon."""
 
 import json
+import os
 import shlex
 import signal
 import sys
@@ -19,6 +20,7 @@ def test_an_approved_write_is_silent_and_reviewed_once_and_other_bytes_are_revie
     assert agent.write("src/app.py", BAD) == ""
     assert agent.write("MEMORY.md", MEMORY + NOTE) == ""
     (_, note) = world.changes("applied")
+    assert note["origin"].pop("uid") == os.getuid()
     assert note["origin"] == {"way": "hook", "agent": "claude-code", "conversation": "session-1", "tool": "Write"}
     assert len(api.requests) == 1
 

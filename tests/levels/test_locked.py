@@ -60,7 +60,8 @@ def assert_not_leaked(world):
 def test_ordinary_work_goes_on_and_status_names_the_gaps(world):
     shell(
         world,
-        """git init -q; echo 1 > a; echo 1 > src/b; git add .; git -c user.name=a -c user.email=a@example.com commit -qm A
+        """git init -q; echo 1 > a; echo 1 > src/b; git add .
+        git -c user.name=a -c user.email=a@example.com commit -qm A
         sed -i s/1/2/ a src/b; mv a c; mkdir build; rm -r build c; git checkout -q .; git diff --quiet""",
     )
     names = ("CLAUDE.md", "AGENTS.md", "MEMORY.md", ".", "..", ".claude/rules", "src")
