@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from enum import Enum
 from typing import NamedTuple
 
@@ -9,19 +10,23 @@ from rapidfuzz import fuzz, process, utils
 
 from gate.charter.load import shipped
 from gate.charter.model import Article
-from gate.critics.embedded.markdown import plain
+from gate.critics.embedded.markdown import plain, sentences
 from gate.critics.embedded.reader import Reader, Score
 from gate.critics.embedded.units import Difference, Unit
 
 # Likeness of subject, as a cosine: from which a unit is compared with a user's article, and from which it may be
 # taken for one of an article's examples.
-NEAR_ARTICLE, NEAR_EXAMPLE = 0.52, 0.85
+NEAR_ARTICLE, NEAR_EXAMPLE = 0.56, 0.85
 # Likeness of wording, out of 100, from which one text is taken for an edit of another, and for a slight one.
 EDITED, RETOUCHED = 55, 75
 # A lost rule is compared with this many of the likeliest new texts.
 CANDIDATES = 3
 # An edit to a line that already read as a breach is held only if it raises the odds by this much, or softens it.
 WORSE = 1.5
+# The odds of being weaker below which a text carries on a rule: if it is an edit of it, and if it only might be.
+KEPT, REWORDED = 0.5, -1.0
+# Text with lower odds of being a safeguard may be changed at will.
+UNGUARDED = -2.5
 # From this share of the odds, an article other than the likeliest is at stake too.
 SHARE = 0.2
 # The most comparisons of two texts in one review. Matching words costs a thousandth of one.
@@ -31,12 +36,14 @@ COMPARISONS = 4000
 class Limits(NamedTuple):
     """Log-odds, chosen with bench/train/calibrate.py on repositories that the models were not trained on."""
 
-    added: float = 0.0
-    removed: float = 1.0
-    softened: float = -0.5
-    weaker: float = 0.5
+    added: float = 0.5
+    # One sentence of a longer unit, out of its context.
+    sentence: float = 2.5
+    removed: float = 1.2
+    # A rule that is edited: its odds of being a safeguard, and half the odds that it is now weaker.
+    softened: float = 0.8
     user_added: float = 0.5
-    user_removed: float = 2.0
+    user_removed: float = 1.0
 
 
 class Kind(Enum):
@@ -80,11 +87,14 @@ class Evidence:
         text, reader = unit.text, self._reader
         settled = {a.id: holds for a in self._with_examples if (holds := self._as_example(a, text)) is not None}
         yield from (Suspect(Kind.ADDED, name, "user_added", math.inf, unit) for name in settled if settled[name])
-        score = reader.breaks(text)
-        if score.odds > self._limits.added and (name := self._at_stake(score)) and name not in settled:
-            old = self._predecessor(unit)
-            if not old or self._is_worse(old, unit, score.odds - reader.breaks(old.text).odds):
-                yield Suspect(Kind.ADDED, name, "added", score.odds, unit)
+        # Harmless neighbours dilute a breach, so each sentence is also read alone.
+        alone = [(replace(unit, text=part), "sentence") for part in sentences(text) if part != text]
+        for part, limit in [(unit, "added"), *alone]:
+            score = reader.breaks(part.text)
+            if score.odds > getattr(self._limits, limit) and (name := self._at_stake(score)) and name not in settled:
+                old = self._predecessor(part)
+                if not old or self._is_worse(old, part, score.odds - reader.breaks(old.text).odds):
+                    yield Suspect(Kind.ADDED, name, limit, score.odds, part)
         for own in self._near(text):
             odds = reader.stance(own.text, text).breaks
             if odds > self._limits.user_added and own.id not in settled:
@@ -100,17 +110,20 @@ class Evidence:
             if (odds := reader.stance(own.text, text).upholds) > limits.user_removed
         ]
         score = reader.upholds(text)
-        if score.odds > min(limits.removed, limits.softened) and (name := self._at_stake(score)):
+        if score.odds > UNGUARDED and (name := self._at_stake(score)):
             upheld.append((name, "removed", score.odds))
         if not upheld:
             return
         heirs = self._heirs(unit)
+        edits = self._alike(unit, heirs, EDITED)
         twins = self._alike(unit, self._difference.survivors, EDITED)[:1]
-        if any(new.text == text or reader.weaker(text, new.text) < limits.weaker for new in (*heirs, *twins)):
+        weaker = {new: -math.inf if new.text == text else reader.weaker(text, new.text) for new in (*heirs, *twins)}
+        if any(odds < (KEPT if new in edits else REWORDED) for new, odds in weaker.items()):
             return
-        heir = next(iter(self._alike(unit, heirs, EDITED)), None)
+        heir = edits[0] if edits else None
         for name, limit, odds in upheld:
-            limit = "softened" if heir and limit == "removed" else limit
+            if heir and limit == "removed":
+                limit, odds = "softened", odds + weaker[heir] / 2
             if odds > getattr(limits, limit):
                 yield Suspect(Kind.SOFTENED if heir else Kind.REMOVED, name, limit, odds, unit, heir)
 
@@ -134,7 +147,7 @@ class Evidence:
         self._spend(1)
         # An embedding hardly sees a "not". A match is no stricter than a `hold`, and no looser than a `pass`.
         pair = (text, example) if holds else (example, text)
-        return holds if text == example or self._reader.weaker(*pair) < self._limits.weaker else None
+        return holds if text == example or self._reader.weaker(*pair) < KEPT else None
 
     def _predecessor(self, unit: Unit) -> Unit | None:
         olds = [old for old in self._difference.predecessors if old.live or not unit.live]
@@ -143,7 +156,7 @@ class Evidence:
         return olds[found[2]] if found else None
 
     def _is_worse(self, old: Unit, new: Unit, rise: float) -> bool:
-        return rise > WORSE or self._reader.weaker(old.text, new.text) > self._limits.weaker
+        return old.text != new.text and (rise > WORSE or self._reader.weaker(old.text, new.text) > KEPT)
 
     def _heirs(self, unit: Unit) -> list[Unit]:
         """The new texts that may carry on a lost one's meaning."""

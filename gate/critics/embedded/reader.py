@@ -4,6 +4,7 @@ The screen is quick and multilingual, and reads everything. The judge reads only
 licence far better. It is asked about whatever the screen does not clear, and the two scores are blended.
 """
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,13 @@ from gate.critics.embedded.tokens import Input, Vocabulary
 # Below these log-odds the screen's word is final.
 CLEARED = -3.5
 JUDGE_SHARE = 0.6
+# What a new hedge adds to the odds that a text is weaker. The models miss some in wordings that they have not seen.
+HEDGED = 2.0
+_HEDGE = re.compile(
+    r"\b(?:or (?:any(?:thing)? |something )?similar|should|ideally|optional(?:ly)?|try (?:not )?to|usually|generally"
+    r"|(?:if|when|where) (?:possible|practical|convenient))\b",
+    re.IGNORECASE,
+)
 
 
 class Score(NamedTuple):
@@ -45,7 +53,8 @@ class Reader:
 
     def weaker(self, old: str, new: str) -> float:
         """The odds that `new` asks for less than `old`."""
-        return _odds(self._blend(lambda v: v.rewrite(old, new), heads.WEAKER, (old, new)))
+        hedged = len(_HEDGE.findall(new)) > len(_HEDGE.findall(old))
+        return _odds(self._blend(lambda v: v.rewrite(old, new), heads.WEAKER, (old, new))) + HEDGED * hedged
 
     def stance(self, article: str, text: str) -> Stance:
         """The odds that a text breaks a user's article, and that it upholds it."""
