@@ -1,7 +1,6 @@
 """Syncing to disk. After a failure the kernel may drop the data and then report success, so none is retried."""
 
 import errno
-import logging
 import os
 from typing import NoReturn
 
@@ -19,5 +18,7 @@ def sync(descriptor: int) -> None:
 
 def halt(error: BaseException) -> NoReturn:
     """End the process as a crash would. The next start works from what the disk really holds."""
+    import logging  # Reading commands import this module, and must start quickly.
+
     logging.getLogger(__name__).critical("The disk failed to sync (%s), so the gate stops. Check the disk.", error)
     os._exit(EXIT_CODE)

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from pathspec import PathSpec
 
@@ -116,8 +116,12 @@ class Charter:
         """Whether a path lies in an ignored folder. A folder's own path ends in `/`."""
         return any(not _LOADED.search(path, 0, found.start()) for found in self._ignored.finditer(path))
 
-    def zone(self, path: str) -> Zone | None:
+    @cached_property
+    def zone(self) -> Callable[[str], Zone | None]:
         """The zone of a path, given relative to its workspace, or None if no pattern guards it."""
+        return lru_cache(4096)(self._zone)
+
+    def _zone(self, path: str) -> Zone | None:
         if path in self._check_scripts:
             return Zone.CONTROL
         zone = next((zone for zone, globs in self._zones if path in globs), None)

@@ -82,7 +82,7 @@ def restore(home: Home, folder: Path, unlock: Callable[[Home], Key]) -> tuple[in
                 if key:
                     fields["order"] = key.order(ledger.verifier.name, "recover", size=size)
                 ledger.append("recover", fields)
-                ledger.publish(sync=True)
+                ledger.publish()
                 charter = load.parse(ledger.sealed_files())
             replaced = _swap(home, copy)
         sealing.write_out(Tree(home.root), charter)

@@ -101,7 +101,8 @@ class Engine:
 
     def workspace_of(self, path: Path) -> Workspace | None:
         """The innermost workspace that holds an absolute path."""
-        return next((self.workspaces[root] for root in (path, *path.parents) if root in self.workspaces), None)
+        holders = (workspace for workspace in self.workspaces.values() if workspace.holds(path))
+        return max(holders, key=lambda workspace: len(workspace.root.parts), default=None)
 
     def workspace_for(self, record: Record) -> Workspace:
         try:
@@ -140,7 +141,7 @@ class Engine:
             assert edits is not None
             self._apply(self.workspace_for(moved), edits, log_it)
         else:
-            with self.ledger.transaction():
+            with self.ledger.transaction(urgent=bool(live)):
                 log_it()
                 if live:
                     intents.save(self.ledger, self.workspaces, moved["workspace"], live)
@@ -258,7 +259,7 @@ class Engine:
             try:
                 with suppress(Unavailable):
                     self.save_intents()
-                self.ledger.publish(sync=True)
+                self.ledger.publish()
             finally:
                 # Closing removes the write-ahead log's files, without which a reader that may not write gets nothing.
                 if not self.home.is_system:

@@ -116,6 +116,8 @@ class Lookout:
                 self._worktree_news[self._git_folders[root]] = time.monotonic()
                 self._worktrees.put(self._git_folders[root])
             return
+        if TEMPORARY.fullmatch(basename(path)):
+            return
         if path == ".git":
             self._worktrees.put(workspace, 0.1)
         if passed := self._fences.get(path):
@@ -123,12 +125,12 @@ class Lookout:
         if sign is Sign.FOLDER:
             self._folders.put((workspace, path))
         if path.startswith(".gate/"):
-            if path.startswith(STAGING + "/") and sign in (Sign.APPEARED, Sign.WRITTEN):
-                self._staging.mark(workspace, path)
+            if path.startswith(STAGING + "/") and sign not in (Sign.GONE, Sign.FOLDER):
+                self._staging.mark(workspace, path, whole=sign is Sign.ARRIVED)
             return
-        if sign in (Sign.GONE, Sign.FOLDER) and not TEMPORARY.fullmatch(basename(path)):
+        if sign in (Sign.GONE, Sign.FOLDER):
             self.direct.note_deletion(workspace)
-        if workspace.zone(path) or (sign is Sign.APPEARED and workspace.link_zone(path)):
+        if workspace.zone(path) or (sign in (Sign.APPEARED, Sign.ARRIVED) and workspace.link_zone(path)):
             self.direct.mark(workspace, [path])
 
     def _on_change(self, record: Record) -> None:

@@ -1,8 +1,9 @@
 """Whole files and patches that are submitted rather than written: checked as input, then made into edits."""
 
 import os
+import posixpath
 from collections.abc import Sequence
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from gate.core import diff, patch
@@ -25,11 +26,13 @@ def locate(engine: Engine, path: Path) -> tuple[Workspace, str, Zone]:
     if "\0" in str(path) or any(len(os.fsencode(part)) > 255 for part in path.parts):
         raise BadInput(f"{str(path)[:300]!r} is not a possible path.")
     path = Path(os.path.normpath(path))
-    if path.resolve().is_relative_to(engine.home.root):
+    real = os.path.realpath(path)
+    if (real + "/").startswith(f"{engine.home.root}/"):
         engine.notice("refused", op="propose", reason="Only an operator changes the charter or the gate's state.")
         raise BadInput(f"{path} belongs to the gate. Only an operator changes it, with `gate charter edit`.")
     # Links may lead into a workspace. Below its root the path is taken as written.
-    for outer in reversed(path.parents):
+    through_link = real != str(path)
+    for outer in reversed(path.parents) if through_link else ():
         if outer.resolve() in engine.workspaces:
             path = outer.resolve() / path.relative_to(outer)
             break
@@ -38,10 +41,12 @@ def locate(engine: Engine, path: Path) -> tuple[Workspace, str, Zone]:
         raise BadInput(f"{path} is outside every guarded workspace.")
     if not accounts.may_reach(workspace):
         raise BadInput(f"{path} lies in another user's workspace.")
-    name = path.relative_to(workspace.root).as_posix()
-    for folder in map(str, Path(name).parents[:-1]):
-        there = workspace.root / folder
-        if folder not in workspace.files and (there.is_symlink() or (there.exists() and not there.is_dir())):
+    parts = path.parts[len(workspace.root.parts) :]
+    name = "/".join(parts)
+    for folder in accumulate(parts[:-1], posixpath.join):
+        there = f"{workspace.root}/{folder}"
+        is_folder = os.path.isdir(there) and not (through_link and os.path.islink(there))
+        if not is_folder and folder not in workspace.files and os.path.lexists(there):
             raise BadInput(f"{name} leads through {folder}, which is a file or a link that was not approved.")
     zone = workspace.zone(name)
     if zone is None or path.is_dir():
@@ -162,18 +167,25 @@ def submit(
     pipeline: Pipeline, workspace: Workspace, edits: Sequence[Edit], origin: Origin, wait: float | None
 ) -> Record:
     """Review a proposal, waiting up to `wait` seconds for a slow critic. With None, only the rules run now."""
+    ledger = pipeline.engine.ledger
     with pipeline.engine.lock:
         job = Job(workspace, workspace.with_aliases(edits), origin)
-        here = not pipeline.screen(job)
-        if here and job.case and (wait is None or not pipeline.reviewer.is_quick(job.case)):
-            pipeline.postpone(job)
-            here = False
+        ledger.sharing_syncs = True
+        try:
+            here = not pipeline.screen(job)
+            if here and job.case and (wait is None or not pipeline.reviewer.is_quick(job.case)):
+                pipeline.postpone(job)
+                here = False
+        finally:
+            ledger.sharing_syncs = False
+    # Nobody is answered before this. Outside the lock, many writers' entries reach the disk in one flush.
+    ledger.sync()
     if here:
         pipeline.finish(job)
+    assert job.record is not None
+    if not is_queued(job.record):
+        return job.record
+    change_id = job.record["id"]
     with pipeline.engine.lock:
-        assert job.record is not None
-        if not is_queued(job.record):
-            return job.record
-        change_id = job.record["id"]
-        pipeline.concluded.wait_for(lambda: not is_queued(pipeline.engine.ledger.change(change_id)), wait or 0)
-        return pipeline.engine.ledger.change(change_id)
+        pipeline.concluded.wait_for(lambda: not is_queued(ledger.change(change_id)), wait or 0)
+        return ledger.change(change_id)

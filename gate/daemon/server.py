@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from gate.core.errors import BadInput, GateError
 from gate.daemon import client
 from gate.daemon.admission import Admission
 from gate.daemon.engine import Engine
+from gate.daemon.workers import Threads
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +33,7 @@ class Server:
     def __init__(self, path: Path, engine: Engine, admission: Admission, answer: Answering, caller: str = "") -> None:
         self._engine, self._admission, self._answer, self._caller = engine, admission, answer, caller
         self._closed = False
+        self._threads = Threads("request")
         self._socket = socket.socket(socket.AF_UNIX)
         path.unlink(missing_ok=True)
         with client.address(path) as address:
@@ -62,7 +65,7 @@ class Server:
             _send(connection, _failure(error))
             return
         try:
-            threading.Thread(target=self._serve, args=(connection, peer, caller, turns), daemon=True).start()
+            self._threads.run(partial(self._serve, connection, peer, caller, turns))
         except RuntimeError as error:
             self._admission.leave(caller)
             _send(connection, _failure(error))

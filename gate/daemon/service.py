@@ -102,7 +102,7 @@ class Daemon(Api):
             note = self.engine.ledger.note
             if note == self._witnessed:
                 return
-            self.engine.ledger.publish(sync=True)
+            self.engine.ledger.publish()
         for workspace in list(self.engine.workspaces.values()):
             if (workspace.root / WITNESS).parent.is_dir():
                 with suppress(OSError):

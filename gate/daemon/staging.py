@@ -40,18 +40,19 @@ def lay_out(workspace: Workspace) -> None:
 class Staging:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._engine = pipeline, pipeline.engine
-        self._agenda: Agenda[tuple[Workspace, str]] = Agenda("staging", self._look)
+        self._agenda: Agenda[tuple[Workspace, str, bool]] = Agenda("staging", self._look)
         self._engine.listeners.append(self._answer_again)
 
-    def mark(self, workspace: Workspace, path: str) -> None:
+    def mark(self, workspace: Workspace, path: str, *, whole: bool = False) -> None:
+        """A file that is known to be `whole` need not stand still first."""
         if not _UNFINISHED.search(path):
-            self._agenda.put((workspace, path), STILL_SECONDS)
+            self._agenda.put((workspace, path, whole), 0 if whole else STILL_SECONDS)
 
-    def _look(self, due: dict[tuple[Workspace, str], float]) -> None:
-        for workspace, path in due:
+    def _look(self, due: dict[tuple[Workspace, str, bool], float]) -> None:
+        for workspace, path, whole in due:
             try:
                 seen = self._read(workspace, path)
-                if seen.busy or 0 <= time.time() - seen.changed < STILL_SECONDS:
+                if seen.busy or (not whole and 0 <= time.time() - seen.changed < STILL_SECONDS):
                     self.mark(workspace, path)
                 elif seen.version and not os.path.isdir(workspace.root / path):
                     self._take(workspace, path, seen)

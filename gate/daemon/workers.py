@@ -7,6 +7,7 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Generic, TypeVar
@@ -31,6 +32,30 @@ class Workers:
                 self._tasks.get()()
             except Exception:
                 log.exception("A background task failed.")
+
+
+class Threads:
+    """Each task starts at once. A few threads are kept between tasks, because starting one costs as much as a task."""
+
+    KEPT = 32
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._idle: deque[SimpleQueue[Callable[[], object]]] = deque()
+
+    def run(self, task: Callable[[], object]) -> None:
+        """Raises RuntimeError if the system has no thread to give."""
+        try:
+            self._idle.pop().put(task)
+        except IndexError:
+            threading.Thread(target=self._work, args=(task,), name=self._name, daemon=True).start()
+
+    def _work(self, task: Callable[[], object]) -> None:
+        mailbox: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        task()
+        while len(self._idle) < self.KEPT:
+            self._idle.append(mailbox)
+            mailbox.get()()
 
 
 class Agenda(Generic[Key]):

@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 class Sign(Enum):
     WRITTEN = auto()
     APPEARED = auto()
+    # It appeared by a rename, so its writer is done with it.
+    ARRIVED = auto()
     GONE = auto()
     # A folder came or went, or events were lost: look at everything below this path.
     FOLDER = auto()
@@ -77,7 +79,7 @@ class InodeWatcher:
     def on_event(self, event: "InotifyEvent") -> None:
         flag = self._flag
         if event.mask & (flag.IN_CREATE | flag.IN_MOVED_TO):
-            sign = Sign.APPEARED
+            sign = Sign.APPEARED if event.mask & flag.IN_CREATE else Sign.ARRIVED
         else:
             sign = Sign.GONE if event.mask & (flag.IN_DELETE | flag.IN_MOVED_FROM) else Sign.WRITTEN
         if event.mask & flag.IN_ISDIR:
@@ -134,7 +136,7 @@ class _Handler(FileSystemEventHandler):
         if kind in ("opened", "closed_no_write") or (event.is_directory and kind == "modified"):
             return
         signs = {"created": Sign.APPEARED, "deleted": Sign.GONE, "moved": Sign.GONE, "events_lost": Sign.FOLDER}
-        for name, sign in ((event.src_path, signs.get(kind, Sign.WRITTEN)), (event.dest_path, Sign.APPEARED)):
+        for name, sign in ((event.src_path, signs.get(kind, Sign.WRITTEN)), (event.dest_path, Sign.ARRIVED)):
             if name:
                 path = os.path.relpath(os.fsdecode(name), self._root)
                 _tell(

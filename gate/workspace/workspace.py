@@ -53,6 +53,10 @@ class Workspace:
         inner = (folder for folder in folders if folder != self.root and folder.is_relative_to(self.root))
         return tuple(f"{folder.relative_to(self.root).as_posix()}/" for folder in inner)
 
+    def holds(self, path: Path) -> bool:
+        """Whether an absolute path, taken as written, is this folder or lies below it."""
+        return path.parts[: len(self.root.parts)] == self.root.parts
+
     def blank(self, charter: Charter) -> "Workspace":
         """The same folder with nothing approved."""
         other = Workspace(self.root, charter, self.only, self.tree.owner)
