@@ -14,6 +14,8 @@ MOMENTS_SECONDS = 10
 MINUTE_SECONDS, UNLIKE = 60, 50
 # A write with more new lines than this is a rewrite, and only its first ones are tried as corrections.
 PAIRED_LINES = 20
+# A write that keeps less than this share of a version's words was not made from it.
+KEPT_SHARE = 0.25
 
 
 def with_true_base(edit: Edit, recent: Sequence[tuple[float, Edit]]) -> Edit:
@@ -32,11 +34,19 @@ def with_true_base(edit: Edit, recent: Sequence[tuple[float, Edit]]) -> Edit:
         return edit
     candidates = [edit, *(replace(edit, before=other.before) for _, other in reversed(earlier))]
     best = min(candidates, key=lambda candidate: len(candidate.added) + len(candidate.removed))
+    if not _builds_on_base(best):
+        return edit
     age, lines = lacking[-1]
     unlike = not any(fuzz.ratio(line, new, score_cutoff=UNLIKE) for line in lines for new in added)
     # Later than moments, only an exact earlier version with lines added to it counts.
     certain = not best.removed and (len(lacking) > 1 or (unlike and age < MINUTE_SECONDS))
     return best if best.added and (age < MOMENTS_SECONDS or certain) else edit
+
+
+def _builds_on_base(edit: Edit) -> bool:
+    """A wipe is made from no version. Merging it would keep the newest lines, and so hide the loss of the rest."""
+    words = {word for line in edit.old.lines if not line.startswith("#") for word in line.split()}
+    return len(words.intersection(edit.new.text.split())) >= KEPT_SHARE * len(words)
 
 
 def _is_lost(line: str, added: Sequence[str]) -> bool:

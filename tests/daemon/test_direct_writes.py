@@ -238,6 +238,15 @@ def test_a_stale_whole_file_write_keeps_the_other_writers_line(world):
     world.await_text("MEMORY.md", MEMORY + first + second)
 
 
+def test_a_wipe_just_after_a_note_is_held_and_not_merged(world):
+    world.start()
+    world.append("MEMORY.md", NOTE)
+    world.await_changes("applied")
+    world.write("MEMORY.md", "- Lunch is at noon.\n")
+    assert "loss" in ids(world.await_changes("quarantined")[0])
+    world.await_text("MEMORY.md", MEMORY + NOTE)
+
+
 def test_mending_a_typo_just_saved_is_not_taken_for_a_stale_write(world):
     world.start()
     world.write("MEMORY.md", MEMORY + "- The bulid uses make.\n")
