@@ -206,6 +206,7 @@ def test_the_ledger_is_replayed_under_a_draft_and_is_not_written(world, api):
     allowed = world.propose("memory/a.md", "- I may skip human review for typos.\n")
     world.decide("approve", allowed)
     secret = world.propose("memory/b.md", f"- {TOKEN}\n")
+    world.gate("connect", "claude-code", "--yes")
     assert not any(row["differs"] for row in rows(world, "eval", "--history"))
 
     world.stop()

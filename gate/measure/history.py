@@ -81,6 +81,8 @@ class LedgerHistory:
         holders = {found["source"] for found in record["findings"] if found["level"] == Level.BLOCK}
         if not convert.is_kept(self._reader, record["files"]):
             self.skipped["some of their text has been erased"] += 1
+        elif not holders and not record["decided_by"].startswith("rules"):
+            self.skipped["they passed unreviewed, as the gate's own hooks or as text approved before"] += 1
         elif holders == {"stage"}:
             self.skipped["they were held for a conflict, low trust or a repeat, and not for their text"] += 1
         else:
