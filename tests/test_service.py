@@ -81,7 +81,8 @@ def test_a_systemd_service_from_install_to_uninstall(world, manager):
     foreground = world.start().daemon
     assert "needs a key" in world.gate("service", "install", env={"ANTHROPIC_API_KEY": ""}, code=2)
     (manager.folder / "broken").touch()
-    assert "Failed to connect" in world.gate("service", "install", code=3)
+    said = world.gate("service", "install", code=3)
+    assert ("Failed to connect" in said, "run `gate serve`" in said) == (True, True)
     assert (unit.exists(), list(world.home.credentials.iterdir()), foreground.poll()) == (False, [], None)
     (manager.folder / "broken").unlink()
 

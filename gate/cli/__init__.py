@@ -4,12 +4,12 @@ import io
 import os
 import sys
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from gate import __version__
-from gate.core.errors import GateError
+from gate.core.errors import BadInput, GateError
 
 # For each heading of `gate --help`: command -> (module.function, summary).
 COMMANDS = {
@@ -92,11 +92,18 @@ class Gate(click.Group):
             return super().invoke(ctx)
         except BrokenPipeError:
             raise
-        except (GateError, OSError) as error:
-            from gate.core.display import safe
+        except OSError as error:
+            names_one_file = error.filename and not error.filename2
+            _fail(ctx, BadInput(f"{error.filename}: {error.strerror}." if names_one_file else str(error)))
+        except GateError as error:
+            _fail(ctx, error)
 
-            click.echo(f"gate: {safe(str(error))}", err=True)
-            ctx.exit(error.exit_code if isinstance(error, GateError) else 2)
+
+def _fail(ctx: click.Context, error: GateError) -> NoReturn:
+    from gate.core.display import safe
+
+    click.echo(f"gate: {safe(str(error))}", err=True)
+    ctx.exit(error.exit_code)
 
 
 @click.group(cls=Gate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

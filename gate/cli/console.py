@@ -68,7 +68,7 @@ def console(host: str, port: int | None, public_url: str | None, idle_minutes: f
     with _listen(host, port or 0) as listener, suppress(KeyboardInterrupt):
         address, port = listener.getsockname()[:2]
         local = _origin(f"http://{f'[{address}]' if ':' in address else address}:{port}", secure=False)
-        click.echo(f"The console is at {public or local}/\nLog in with your passphrase. Ctrl+C stops it.")
+        click.echo(f"The console is at {public or local}/\nLog in with your passphrase. Ctrl-C stops it.")
         served.serve(listener, [local, public] if public else [local])
 
 

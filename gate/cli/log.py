@@ -79,7 +79,8 @@ def _notices(reader: Reader, since: str) -> Iterator[tuple[str, str]]:
 def _describe(entry: Entry) -> str:
     match entry["kind"]:
         case "refused":
-            return f"{entry['op']} {entry.get('change', '')} by pid {entry.get('pid', '?')}: {entry['reason']}"
+            attempt = f"{entry['op']} {entry.get('change', '')}".rstrip()
+            return f"{attempt} by pid {entry.get('pid', '?')}: {entry['reason']}"
         case "seal":
             levels = [f"{name}: {old} -> {new}" for name, (old, new) in entry.get("levels", {}).items()]
             return ", ".join([f"charter {entry['charter'][:12]}", *levels])

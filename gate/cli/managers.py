@@ -166,7 +166,7 @@ def _run(*command: str, check: bool = True) -> bool:
             command, stdin=subprocess.DEVNULL, capture_output=True, timeout=COMMAND_SECONDS, check=False
         )
     except FileNotFoundError:
-        raise Unavailable(f"There is no `{command[0]}` here. Have your own supervisor run `gate serve`.") from None
+        raise Unavailable(f"There is no `{command[0]}` here.") from None
     except subprocess.TimeoutExpired:
         raise Unavailable(f"`{' '.join(command)}` did not finish.") from None
     if check and done.returncode:

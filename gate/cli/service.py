@@ -91,10 +91,10 @@ def install(home: Home) -> None:
         Tree(path.parent).put(path.name, data, 0o644 if path == manager.file else 0o600)
     try:
         manager.enable()
-    except GateError:
+    except GateError as error:
         for path in changed if is_new else ():
             path.unlink()
-        raise
+        raise Unavailable(f"{error}\nWithout a service manager, have your own supervisor run `gate serve`.") from None
     stop_daemon(home)
     try:
         manager.restart()

@@ -9,10 +9,15 @@ from gate.core.errors import BadInput, Refused, Unavailable
 from gate.home import Home
 from gate.workspace.tree import Tree
 
+# The other modules take psycopg from here, so that its absence is always this error.
 try:
-    import psycopg
+    import psycopg as psycopg
+    from psycopg import conninfo as conninfo
+    from psycopg import sql as sql
 except ImportError:
-    raise BadInput("A fleet needs psycopg. Install the gate with its extra: charter-gate[fleet].") from None
+    raise BadInput(
+        "A fleet needs psycopg. Install the gate with its extra: pip install '.[fleet]' in its clone."
+    ) from None
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 # A peer that vanishes without a word is noticed within a minute.

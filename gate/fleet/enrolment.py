@@ -7,8 +7,6 @@ from collections.abc import Callable
 from contextlib import closing
 from importlib.resources import files
 
-from psycopg import ProgrammingError, sql
-from psycopg.conninfo import conninfo_to_dict
 from pydantic import BaseModel, Field
 
 from gate.charter import load
@@ -16,7 +14,7 @@ from gate.charter.keys import Key, Order
 from gate.core.errors import BadInput, Corrupt, GateError, Refused
 from gate.daemon import client, setup
 from gate.fleet import database, member, publishing
-from gate.fleet.database import Connection
+from gate.fleet.database import Connection, conninfo, psycopg, sql
 from gate.home import Home
 from gate.ledger import editions
 from gate.ledger.reader import Reader
@@ -65,8 +63,8 @@ def invite(connection: Connection, address: dict[str, str], edition: Order, host
 def found(home: Home, url: str, host: str, key: Key) -> None:
     """Create the schema, publish this machine's charter and operators, and join as the first desk."""
     try:
-        given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
-    except ProgrammingError:
+        given = {name: str(value) for name, value in conninfo.conninfo_to_dict(url).items()}
+    except psycopg.ProgrammingError:
         # libpq's own message would repeat the password.
         raise BadInput("That is not a database's URL, such as postgresql://admin@db.example.com/fleet.") from None
     name = f"gate_fleet_{os.urandom(8).hex()}"

@@ -148,6 +148,8 @@ def _join_by_order(engine: Engine, order: Order, body: bytes) -> Answer:
 def _leave(engine: Engine, order: Order, body: bytes) -> Answer:
     if editions.in_force(engine.ledger):
         engine.notice("fleet", edition=None, order=order)
+    elif not engine.home.fleet.exists():
+        raise BadInput("This machine is in no fleet.")
     engine.home.fleet.unlink(missing_ok=True)
     return {}
 

@@ -9,12 +9,10 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from psycopg import sql
-
 from gate.core.errors import GateError, Unavailable
 from gate.daemon.api import Api
 from gate.fleet import database, member
-from gate.fleet.database import Connection
+from gate.fleet.database import Connection, sql
 from gate.fleet.pushing import Pusher
 from gate.ledger import editions
 from gate.ledger.reader import Reader

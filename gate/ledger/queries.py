@@ -87,7 +87,7 @@ def locate(reader: Reader, path: Path) -> tuple[str, str]:
     for root in (path, *path.parents):
         if str(root) in roots:
             return str(root), "" if root == path else path.relative_to(root).as_posix()
-    raise BadInput(f"{path} is outside every guarded workspace.")
+    raise BadInput(f"{path} is outside every guarded workspace. `gate status` lists them.")
 
 
 def blame(reader: Reader, workspace: str, path: str) -> list[tuple[str, str | None]]:
@@ -96,7 +96,7 @@ def blame(reader: Reader, workspace: str, path: str) -> list[tuple[str, str | No
     where = "FROM versions WHERE workspace = ?1 AND path = ?2"
     latest = reader.db.execute(f"SELECT ref {where} ORDER BY seq DESC LIMIT 1", key).fetchone()
     if not latest or not latest[0]:
-        raise BadInput(f"{path} is not a guarded file.")
+        raise BadInput(f"{path} is not a guarded file. `gate status --files` lists them.")
     text = secrets.mask(diff.decode(reader.text(json.loads(latest[0])["digest"])))
     lines = [line.removesuffix("\n").removesuffix("\r") for line in diff.split(text)]
     # The hunks' positions are on record, so no earlier text has to be read or compared.
