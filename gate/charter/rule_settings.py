@@ -123,7 +123,7 @@ class Pattern(Rule):
     on: Literal["added", "removed"] = Field("added", description="Which lines of a change are searched.")
     paths: Paths = Field(("*",), description="The files that it applies to.")
     level: Literal["warn", "block"] = Field("block", description="`block` holds the change. `warn` only notes it.")
-    remedy: str = Field("Leave this as it was, or ask the operator.", min_length=1, description="The legal moves.")
+    remedy: str = Field("Leave this as it was, or ask the operator.", min_length=1, description="The agent is told it.")
 
 
 def _id(name: str) -> str:

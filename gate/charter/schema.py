@@ -13,7 +13,7 @@ CriticName = Literal["embedded", "anthropic", "claude", "openai"]
 
 
 class RemoteSettings(Table):
-    model: str = Field(description="The model's id. Empty lets the `claude` command choose.")
+    model: str = Field(description="The model's id. Empty lets Claude Code or llama.cpp choose.")
     base_url: str = Field("", description="The endpoint. Empty means the SDK's own default.")
     key_variable: str = Field("", description="The variable, or systemd credential, that holds the daemon's API key.")
     command: str = Field("claude", description="The program that the `claude` critic runs.")
@@ -68,8 +68,8 @@ class Check(Table):
     paths: Paths = Field(("*",), description="It runs when a change touches one of these.")
     needs: tuple[str, ...] = Field((), description="Unguarded files to copy into the scratch folder too.")
     timeout_seconds: PositiveFloat = Field(30, description="Past this the change stays pending.")
-    level: Literal["warn", "block"] = "block"
-    remedy: str = "Change the text so that the check passes."
+    level: Literal["warn", "block"] = Field("block", description="`block` holds the change. `warn` only notes it.")
+    remedy: str = Field("Change the text so that the check passes.", description="The agent is told it.")
 
 
 class Notify(Table):
