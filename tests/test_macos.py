@@ -22,7 +22,10 @@ import platformdirs, watchdog.observers.polling
 def import_all():
     for module in pkgutil.walk_packages(importlib.import_module("gate").__path__, "gate."):
         if module.name != "gate.__main__":
-            importlib.import_module(module.name)
+            try:
+                importlib.import_module(module.name)
+            except sys.modules["gate.core.errors"].BadInput as error:
+                assert "needs psycopg" in str(error)
 
 import_all()
 for name in [name for name in sys.modules if name.partition(".")[0] == "gate"]:
