@@ -131,7 +131,9 @@ def test_text_follows_no_redirect_and_takes_no_proxy_to_this_machine(api):
     assert (len(api.requests), elsewhere.requests) == (1, [])
 
 
-@pytest.mark.parametrize(("key", "cause"), [("", "No API key. Set ANTHROPIC_API_KEY"), ("my\nsecret", "unexpected characters")])
+@pytest.mark.parametrize(
+    ("key", "cause"), [("", "No API key. Set ANTHROPIC_API_KEY"), ("my\nsecret", "unexpected characters")]
+)
 def test_a_missing_or_broken_key_costs_no_call(api, key, cause):
     os.environ["ANTHROPIC_API_KEY"], meter = key, Tally()
     said = failure(CHARTER, meter=meter)
