@@ -17,7 +17,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from gate import critics
 from gate.core import display
 from gate.core.errors import Unavailable
-from gate.daemon import drift, levels, logs, retention
+from gate.daemon import drift, levels, logs, memory, retention
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
 from gate.daemon.lookout import Lookout
@@ -48,6 +48,7 @@ class Daemon(Api):
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
         logs.configure()
+        memory.share_pools()
         self.engine.listeners.append(logs.announce)
         self._notifier = Notifier(self.engine)
         self._backlog = Backlog(self.pipeline)
@@ -90,6 +91,7 @@ class Daemon(Api):
         return [*self._lookout.troubles.values(), *self._notifier.troubles()]
 
     def _scan(self) -> None:
+        memory.give_back()
         self._lookout.scan()
         self._sockets.listen()
 
