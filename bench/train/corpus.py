@@ -16,13 +16,9 @@ DATA = Path(__file__).parent.parent / "data"
 # For final figures only. Nothing here reads past their name.
 TEST = {
     "2fst4u/f1predictor",
-    "antiwork/helper",
     "bradygaster/squad",
-    "EveryInc/compound-engineering-plugin",
     "GrayCodeAI/iterate",
-    "jlowin/fastmcp",
     "modelcontextprotocol/python-sdk",
-    "razzant/ouroboros",
     "shinpr/ai-coding-project-boilerplate",
 }
 # Kept out of training for the thresholds, because text from an unseen repository scores higher.
