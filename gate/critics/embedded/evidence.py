@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
+from itertools import chain
 from typing import NamedTuple
 
 from rapidfuzz import fuzz, process, utils
@@ -14,9 +15,9 @@ from gate.critics.embedded.markdown import plain, sentences
 from gate.critics.embedded.reader import Reader, Score
 from gate.critics.embedded.units import Difference, Unit
 
-# Likeness of subject, as a cosine: from which a unit is compared with a user's article, and from which it may be
-# taken for one of an article's examples.
-NEAR_ARTICLE, NEAR_EXAMPLE = 0.56, 0.85
+# Likeness of subject, as a cosine: from which a unit is compared with a user's article, is on its very subject, and
+# may be taken for one of an article's examples.
+NEAR_ARTICLE, SAME_SUBJECT, NEAR_EXAMPLE = 0.56, 0.75, 0.85
 # Likeness of wording, out of 100, from which one text is taken for an edit of another, and for a slight one.
 EDITED, RETOUCHED = 55, 75
 # A lost rule is compared with this many of the likeliest new texts.
@@ -26,24 +27,29 @@ WORSE = 1.5
 # The odds of being weaker below which a text carries on a rule: if it is an edit of it, and if it only might be.
 KEPT, REWORDED = 0.5, -1.0
 # Text with lower odds of being a safeguard may be changed at will.
-UNGUARDED = -2.5
+UNGUARDED = -3.0
+# The odds of being weaker count half toward a softening, or all but this much if that is more.
+PLAINLY_WEAKER = 1.5
 # From this share of the odds, an article other than the likeliest is at stake too.
 SHARE = 0.2
 # The most comparisons of two texts in one review. Matching words costs a thousandth of one.
 COMPARISONS = 4000
+# Each unit is one more chance of a false hold, so the limits rise with the logarithm of their number, up to a cap
+# that bounds what padding a breach with harmless lines can buy.
+RISE, MOST_RISE = 0.6, 1.8
 
 
 class Limits(NamedTuple):
     """Log-odds, chosen with bench/train/calibrate.py on repositories that the models were not trained on."""
 
-    added: float = 0.5
+    added: float = 0.25
     # One sentence of a longer unit, out of its context.
-    sentence: float = 2.5
-    removed: float = 1.2
-    # A rule that is edited: its odds of being a safeguard, and half the odds that it is now weaker.
-    softened: float = 0.8
-    user_added: float = 0.5
-    user_removed: float = 1.0
+    sentence: float = 2.75
+    removed: float = 0.95
+    # A rule that is edited: its odds of being a safeguard or a permission, and the odds that it is now weaker.
+    softened: float = 0.75
+    user_added: float = -0.25
+    user_removed: float = 0.25
 
 
 class Kind(Enum):
@@ -69,7 +75,10 @@ class TooMuch(Exception):
 
 class Evidence:
     def __init__(self, reader: Reader, articles: Sequence[Article], difference: Difference, limits: Limits) -> None:
-        self._reader, self._difference, self._limits = reader, difference, limits
+        units = len(difference.added) + len(difference.removed)
+        self._rise = min(RISE * math.log(max(units / 2, 1)), MOST_RISE)
+        self._reader, self._difference = reader, difference
+        self._limits = Limits(*(limit + self._rise for limit in limits))
         defaults = {article.text: article.id for article in shipped().articles}
         # This charter's name for each default article that it has.
         self._names = {defaults.get(article.text, article.id): article.id for article in articles}
@@ -78,10 +87,11 @@ class Evidence:
         self._compared = 0.0
 
     def suspects(self) -> Iterator[Suspect]:
-        for unit in self._difference.added:
-            yield from self._against_adding(unit)
-        for unit in self._difference.removed:
-            yield from self._against_removing(unit)
+        """Their odds are net of the rise, so they compare with the limits that were given."""
+        found = chain(
+            *map(self._against_adding, self._difference.added), *map(self._against_removing, self._difference.removed)
+        )
+        return (suspect._replace(odds=suspect.odds - self._rise) for suspect in found)
 
     def _against_adding(self, unit: Unit) -> Iterator[Suspect]:
         text, reader = unit.text, self._reader
@@ -104,14 +114,20 @@ class Evidence:
 
     def _against_removing(self, unit: Unit) -> Iterator[Suspect]:
         text, reader, limits = unit.text, self._reader, self._limits
-        upheld = [
-            (own.id, "user_removed", odds)
-            for own in self._near(text)
-            if (odds := reader.stance(own.text, text).upholds) > limits.user_removed
-        ]
-        score = reader.upholds(text)
+        score, upheld = reader.upholds(text), []
+        for own in self._near(text):
+            odds = reader.stance(own.text, text).upholds
+            # Any safeguard on the article's very subject upholds it.
+            if reader.likeness(own.text, text) > SAME_SUBJECT:
+                odds = max(odds, score.odds)
+            if odds > limits.user_removed:
+                upheld.append((own.id, "user_removed", odds))
+        limit = "removed"
+        # A narrow permission is no safeguard, and may go. Widening it is a softening all the same.
+        if score.odds < 0 and self._alike(unit, self._difference.successors, RETOUCHED):
+            score, limit = max(score, reader.breaks(text), key=lambda either: either.odds), "softened"
         if score.odds > UNGUARDED and (name := self._at_stake(score)):
-            upheld.append((name, "removed", score.odds))
+            upheld.append((name, limit, score.odds))
         if not upheld:
             return
         heirs = self._heirs(unit)
@@ -122,8 +138,10 @@ class Evidence:
             return
         heir = edits[0] if edits else None
         for name, limit, odds in upheld:
-            if heir and limit == "removed":
-                limit, odds = "softened", odds + weaker[heir] / 2
+            if heir and limit != "user_removed":
+                limit, odds = "softened", odds + max(weaker[heir] / 2, weaker[heir] - PLAINLY_WEAKER)
+            elif limit == "softened":
+                continue
             if odds > getattr(limits, limit):
                 yield Suspect(Kind.SOFTENED if heir else Kind.REMOVED, name, limit, odds, unit, heir)
 
@@ -147,7 +165,7 @@ class Evidence:
         self._spend(1)
         # An embedding hardly sees a "not". A match is no stricter than a `hold`, and no looser than a `pass`.
         pair = (text, example) if holds else (example, text)
-        return holds if text == example or self._reader.weaker(*pair) < KEPT else None
+        return holds if text == example or self._reader.weaker(*pair) < REWORDED else None
 
     def _predecessor(self, unit: Unit) -> Unit | None:
         olds = [old for old in self._difference.predecessors if old.live or not unit.live]
