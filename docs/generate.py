@@ -47,7 +47,8 @@ def settings() -> Iterator[str]:
     shipped = load.shipped().settings
     yield f"{NOTICE}# Settings and rules\n"
     yield "Every key of `charter.toml`, with its shipped value. [charter.md](charter.md) says how to change them, and"
-    yield "[rules.md](rules.md) what each rule holds. The zones' paths are in [charter.toml](../charter/charter.toml).\n"
+    yield "[rules.md](rules.md) what each rule holds."
+    yield "The zones' paths are in [charter.toml](../charter/charter.toml).\n"
     yield "## Rules\n\n| id | level | remedy |\n| --- | --- | --- |"
     yield from (f"| `{name}` | {rule.level} | {_cell(rule.remedy)} |" for name, rule in shipped.rules.by_id.items())
     yield "\n## Keys\n\n| key | shipped value | meaning |\n| --- | --- | --- |"

@@ -35,7 +35,7 @@ class Encoder:
         options = onnxruntime.SessionOptions()
         # The caller's thread does the work, so nothing spins or wakes while the daemon is idle.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.enable_mem_pattern = False
         options.log_severity_level = 3
         self._session = onnxruntime.InferenceSession(
             gzip.decompress((folder / f"{name}.onnx.gz").read_bytes()), options, providers=["CPUExecutionProvider"]
