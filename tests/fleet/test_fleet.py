@@ -387,4 +387,4 @@ def test_a_single_machine_never_imports_psycopg(world, tmp_path):
     world.start(SETTINGS)
     world.gate("fleet", "--help")
     assert not (tmp_path / "imported").exists()
-    assert "charter-gate[fleet]" in world.gate("fleet", "queue", code=2)
+    assert ".[fleet]" in world.gate("fleet", "queue", code=2)
