@@ -97,7 +97,7 @@ def test_a_systemd_service_from_install_to_uninstall(world, manager):
     text, key = unit.read_text(), world.home.credentials / "ANTHROPIC_API_KEY"
     assert (key.read_text(), key.stat().st_mode & 0o777) == (KEY, 0o600)
     assert f"PATH={manager.folder}:" in text
-    assert not any(part in text for part in (KEY, ".venv/bin:", "relative"))
+    assert not any(part in text for part in (KEY, f"{world.root}/.venv", "relative"))
 
     assert "Only an operator" in world.gate("service", "install", env={"ANTHROPIC_API_KEY": "another"}, code=1)
     assert "Only an operator" in world.gate("service", "uninstall", code=1)

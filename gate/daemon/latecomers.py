@@ -39,25 +39,30 @@ class Latecomers:
                 self._unfinished.pop(seen[edit.path].inode, None)
 
     def _reread(self, due: dict[Displaced, float]) -> None:
-        for displaced, since in due.items():
-            with self._engine.lock:
-                seen, waited = displaced.reread(), time.monotonic() - since
+        # One turn at the lock for all of them. With a turn each, busy writers would displace files faster.
+        with self._engine.lock:
+            done = [displaced for displaced, since in due.items() if self._is_done(displaced, since)]
+            self._engine.displaced.difference_update(done)
+        # Outside the lock: the last close frees a file's blocks, which can take milliseconds.
+        for displaced in done:
+            displaced.close(recorded=not (displaced.seen.version and displaced.seen.version.fault))
+
+    def _is_done(self, displaced: Displaced, since: float) -> bool:
+        waited = time.monotonic() - since
+        try:
+            seen = displaced.reread()
             if seen.version != displaced.known and (not seen.busy or waited >= WRITER_SECONDS):
-                try:
-                    with self._engine.lock:
-                        self._take_in(displaced, seen)
-                    self._agenda.put(displaced, LINGER_SECONDS)
-                except (GateError, OSError) as error:
-                    log.error("A late write to %s cannot be recorded yet: %s", displaced.path, error)
-                    self._agenda.put(displaced, 5)
+                self._take_in(displaced, seen)
+                self._agenda.put(displaced, LINGER_SECONDS)
             elif seen.busy or waited < LINGER_SECONDS:
                 self._agenda.put(displaced, LINGER_SECONDS, since)
             else:
-                with self._engine.lock:
-                    self._unfinished.pop(seen.inode, None)
-                    self._engine.displaced.discard(displaced)
-                # Outside the lock: the last close frees the file's blocks, which can take milliseconds.
-                displaced.close(recorded=not (seen.version and seen.version.fault))
+                self._unfinished.pop(seen.inode, None)
+                return True
+        except (GateError, OSError) as error:
+            log.error("A late write to %s cannot be recorded yet: %s", displaced.path, error)
+            self._agenda.put(displaced, 5)
+        return False
 
     def _take_in(self, displaced: Displaced, seen: Seen) -> None:
         workspace, path, ledger = displaced.workspace, displaced.path, self._engine.ledger
