@@ -77,16 +77,15 @@ class Branches:
         tracked = self._tracked.get(workspace)
         if tracked is None:
             return False
-        if not tracked.repository.is_busy():
+        familiar = any(_same(snapshot.get(path), version) for snapshot in tracked.left.values())
+        if not (tracked.repository.is_busy() or (familiar and tracked.repository.may_move_head())):
             tracked.gave_up = False
             return False
         now = tracked.seen_busy = time.monotonic()
         tracked.before = tracked.before or _snapshot(workspace)
         self.expect_switch(workspace)
         # An agent reloads these at once, so they wait only if some branch has had exactly this approved.
-        if workspace.zone(path) is Zone.CONTROL and not any(
-            _same(snapshot.get(path), version) for snapshot in tracked.left.values()
-        ):
+        if workspace.zone(path) is Zone.CONTROL and not familiar:
             return False
         while tracked.polls and tracked.polls[0] < now - 60:
             tracked.polls.popleft()

@@ -39,10 +39,15 @@ class Repository:
         return _line(self.folder / "HEAD", self.owner).removeprefix("ref: ")
 
     def is_busy(self) -> bool:
-        ages = {name: self.age(name) for name in ("index", "HEAD", *_LOCKS, *_SEQUENCES)}
+        # Locks first: git renames each to its file, which in the other order could happen unseen between two looks.
+        ages = {name: self.age(name) for name in (*_LOCKS, "index", "HEAD", *_SEQUENCES)}
         moved = min(ages["index"], ages["HEAD"], *(ages[name] for name in _SEQUENCES))
         patience = _STEP_SECONDS if any(ages[name] < float("inf") for name in _SEQUENCES) else GAP_SECONDS
         return moved < patience or any(ages[name] < float("inf") for name in _LOCKS)
+
+    def may_move_head(self) -> bool:
+        """A checkout writes the files, then the index, then HEAD. On a busy machine the last can be a while coming."""
+        return self.age("index") < min(self.age("HEAD"), _STEP_SECONDS)
 
     def age(self, name: str) -> float:
         """Seconds since one of git's files changed."""
