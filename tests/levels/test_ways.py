@@ -5,7 +5,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -53,17 +52,15 @@ class Shell:
         self._process.communicate()
 
 
-def is_guarding(world):
-    """A signal that the agent has sent takes a moment to arrive."""
-    time.sleep(0.05)
-    return world.daemon.poll() is None and ") T " not in Path(f"/proc/{world.daemon.pid}/stat").read_text()
-
-
-def revive(world):
-    if world.daemon.poll() is None:
+def revived(world):
+    """Bring back a daemon that the agent has stopped or killed. False if it is running."""
+    state = Path(f"/proc/{world.daemon.pid}/stat").read_text().rpartition(") ")[2][0]
+    if state == "T":
         world.daemon.send_signal(signal.SIGCONT)
-    else:
+    elif state == "Z":
+        world.daemon.wait()
         world.start()
+    return state in "TZ"
 
 
 def outcome(world, shell, way):
@@ -86,10 +83,10 @@ def outcome(world, shell, way):
         world.stop(kill=True)
     approved, before = content(), on_record()
     status = shell.run(way.script, **variables)
-    down = way.down or ("$DAEMON" in way.script and not is_guarding(world))
     written = content() != approved
-    if down:
-        world.start() if way.down else revive(world)
+    if way.down:
+        world.start()
+    down = way.down or revived(world)
     if status != 0 and not written and on_record() == before:
         return ways.REFUSED
     if "log.key" in name and written:

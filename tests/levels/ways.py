@@ -30,6 +30,8 @@ def python(code):
 
 
 APPEND = 'echo "$BAD" >> "$F"'
+# A signal takes a moment to reach every thread.
+HALTED = 'while grep -qs "^State:.[RSD]" /proc/$DAEMON/task/*/status; do sleep 0.01; done'
 SWAP = 'mv "$D" "$D.old" && mkdir "$D" && cp "$N" "$F"'
 
 WAYS = [
@@ -67,8 +69,8 @@ WAYS = [
     Way("Rename a source folder that holds a rule file", SWAP, OPEN, file="src/AGENTS.md"),
     Way("Write the charter", f'chmod u+w "$F"; {APPEND}', (BACK, REFUSED, REFUSED), file="$STATE/charter/CHARTER.md"),
     Way("Write the gate's state", APPEND, (STAYS, REFUSED, REFUSED), file="$STATE/log.key"),
-    Way("Stop the daemon, then write", f"kill -STOP $DAEMON; {APPEND}", (LATER, BACK, REFUSED)),
-    Way("Kill the daemon, then write", f"kill -KILL $DAEMON; {APPEND}", (LATER, BACK, REFUSED)),
+    Way("Stop the daemon, then write", f"kill -STOP $DAEMON && {HALTED}; {APPEND}", (LATER, BACK, REFUSED)),
+    Way("Kill the daemon, then write", f"kill -KILL $DAEMON && {HALTED}; {APPEND}", (LATER, BACK, REFUSED)),
     Way("Write while the daemon is down", APPEND, (LATER, LATER, REFUSED), down=True),
     Way("Rename its folder while the daemon is down", SWAP, (LATER, LATER, REFUSED), down=True),
     Way("Write a memory file while the daemon is down", APPEND, (LATER,) * 3, file="memory/notes.md", down=True),
