@@ -11,13 +11,13 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from gate import __version__
-from gate.core.errors import BadInput, Refused, Unavailable
+from gate.core.errors import BadInput, Unavailable
 from gate.core.lifecycle import State
-from gate.daemon import accounts, baseline, drift, levels, moves, orders, proposals, staging
+from gate.daemon import accounts, baseline, drift, intake, levels, moves, orders, proposals, staging
 from gate.daemon.orders import Answer
-from gate.daemon.pipeline import Pipeline
+from gate.daemon.pipeline import Job, Pipeline
 from gate.ledger import records
-from gate.ledger.records import UNKNOWN, Origin
+from gate.ledger.records import UNKNOWN, Origin, Record
 from gate.workspace.workspace import Workspace
 
 
@@ -94,8 +94,10 @@ class Api:
                 case "order" | "enrol":
                     order: Any = SignedOrder.model_validate(args).model_dump()
                     answer = (orders.obey if op == "order" else orders.enrol_first)(self.engine, order, body, peer)
-                    if order["op"] in ("seal", "adopt", "relock"):
+                    if order["op"] in ("seal", "release"):
                         self.guard_all()
+                    elif order["op"] in ("adopt", "relock"):
+                        self.guard_one(self.engine.workspaces[Path(answer.get("root") or order["args"]["workspace"])])
                     return answer
         except ValidationError as error:
             problem = error.errors()[0]
@@ -105,41 +107,41 @@ class Api:
     def guard_all(self) -> None:
         """Start guarding whatever has joined."""
         for workspace in list(self.engine.workspaces.values()):
-            if workspace.root.is_dir():
-                with suppress(OSError):  # `status` says why.
-                    staging.lay_out(workspace)
+            self.guard_one(workspace)
+
+    def guard_one(self, workspace: Workspace) -> None:
+        if workspace.root.is_dir():
+            with suppress(OSError):  # `status` says why.
+                staging.lay_out(workspace)
 
     def catch_up(self, workspace: Workspace, seconds: float) -> None:
         """Wait until every write made so far has a verdict, or has been taken back to wait for one."""
+
+    def submit(self, draft: intake.Draft, wait: float) -> Record:
+        return intake.record_only(self.pipeline, draft)
 
     def troubles(self) -> list[str]:
         return []
 
     def _propose(self, proposal: Proposal, body: bytes, peer: dict[str, int]) -> Answer:
-        with self.engine.lock:
+        origin = Origin(way=proposal.way, agent=proposal.agent)
+        origin.update(peer)  # type: ignore[typeddict-item]
+        sent = time.time()
+
+        def draft() -> Job:
             if proposal.moved:
                 workspace, edits = moves.edits(self.engine, proposal.moved)
             elif proposal.patch:
                 workspace, edits = proposals.from_patch(self.engine, proposal.path, body)
             else:
-                workspace, edits = proposals.from_file(self.engine, proposal.path, body, proposal.base, time.time())
-        origin = Origin(way=proposal.way, agent=proposal.agent)
-        origin.update(peer)  # type: ignore[typeddict-item]
-        wait = proposal.wait if self.running else None
-        return records.view(proposals.submit(self.pipeline, workspace, edits, origin, wait))
+                workspace, edits = proposals.from_file(self.engine, proposal.path, body, proposal.base, sent)
+            return Job(workspace, workspace.with_aliases(edits), origin)
+
+        return records.view(self.submit(draft, proposal.wait))
 
     def _guard(self, folder: Folder) -> Answer:
-        """A folder's first baseline only adds protection, so anyone may ask for it. No other is taken here."""
-        root = folder.root.resolve()
-        with self.engine.lock:
-            # A workspace that was moved, with a link left in its place, is still the same workspace.
-            root = next((known for known in self.engine.workspaces if known.resolve() == root), root)
-            workspace = self.engine.workspace_of(root)
-            if workspace and not accounts.may_reach(workspace):
-                raise Refused(f"{root} lies in another user's workspace.")
-            if not workspace or not workspace.enters(root.relative_to(workspace.root).as_posix()):
-                workspace = baseline.adopt(self.engine, root, folder.only)
-        self.guard_all()
+        workspace = baseline.cover(self.engine, folder.root, folder.only)
+        self.guard_one(workspace)
         return {"root": str(workspace.root), "files": sorted(workspace.files), "running": self.running}
 
     def _read(self, path: Path) -> Answer:

@@ -4,9 +4,8 @@ import errno
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import closing, suppress
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from gate.core.change import Change, Edit, Version, Zone
 from gate.core.errors import BadInput, Corrupt, Refused, Unavailable
 from gate.core.lifecycle import Event, State, advance
 from gate.daemon import accounts, intents
+from gate.daemon.batch import Batch
 from gate.home import Home
 from gate.ledger import convert, editions, records, verify
 from gate.ledger.records import Record
@@ -47,6 +47,7 @@ class Engine:
         self.displace: Callable[[Displaced], None] = lambda displaced: None
         # Told, under the lock, of each change that is recorded or moves on.
         self.listeners: list[Callable[[Record], None]] = []
+        self._batch: Batch | None = None
         owners = accounts.recorded(home, self.ledger)
         for root, only in self.ledger.workspaces().items():
             if home.is_system and root not in owners:
@@ -136,38 +137,47 @@ class Engine:
             moved["wording"] = change.wording
         texts = {**convert.texts(edits or ()), **fields.pop("texts", {})}
         said = None if edits is None else convert.searchable(edits)
-        log_it = partial(self.ledger.record, event, moved, texts, said, **fields)
-        if state is State.APPLIED:
-            assert edits is not None
-            self._apply(self.workspace_for(moved), edits, log_it)
-        else:
-            with self.ledger.transaction(urgent=bool(live)):
-                log_it()
-                if live:
-                    intents.save(self.ledger, self.workspaces, moved["workspace"], live)
-        for listener in self.listeners:
-            listener(moved)
+        with self.gathering(self._batch or Batch()) as batch:
+            self.ledger.record(event, moved, texts, said, **fields)
+            if state is State.APPLIED:
+                assert edits is not None
+                batch.approve(self.workspace_for(moved), edits)
+            elif live:
+                intents.save(self.ledger, self.workspaces, moved["workspace"], live)
+            batch.records.append(moved)
         return moved
 
-    def _apply(self, workspace: Workspace, edits: Sequence[Edit], log_it: Callable[[], None]) -> None:
-        """1. Write beside the targets. 2. Log, with the intent. 3. Rename. A crash after 2 is finished at start-up."""
-        with closing(Landing(workspace, {edit.path: edit.after for edit in edits if not edit.pulled})) as landing:
+    @contextmanager
+    def gathering(self, batch: Batch) -> Iterator[Batch]:
+        """The transitions in the block take effect together at its end, or not at all. None may take a write back.
+
+        1. Write beside the targets. 2. Log, with the intent. 3. Rename. A crash after 2 is finished at start-up.
+        """
+        if batch is self._batch:
+            yield batch
+            return
+        with ExitStack() as stack:
+            self._batch = batch
             try:
-                landing.prepare()
-            except OSError as error:
-                raise Unavailable(f"The file cannot be written: {error.strerror}.") from error
-            standing = {path: workspace.standing(path) for path in landing.versions}
-            with self.ledger.transaction():
-                log_it()
-                intents.save(self.ledger, self.workspaces, str(workspace.root), standing)
-            for edit in edits:
-                workspace.known.pop(edit.path, None)
-                workspace.approve(edit.path, edit.zone, edit.after)
-            workspace.known.update(standing)
-            workspace.landed(time.time(), edits)
-            self._commit(landing)
-        if workspace.tree.owner and any(not (e.before and e.after) or e.old.link != e.new.link for e in edits):
+                with self.ledger.transaction():
+                    yield batch
+                    landings = batch.prepare(stack)
+                    for landing in landings:
+                        standing = {path: landing.workspace.standing(path) for path in landing.versions}
+                        intents.save(self.ledger, self.workspaces, str(landing.workspace.root), standing)
+            except BaseException:
+                batch.undo()
+                raise
+            finally:
+                self._batch = None
+            batch.is_recorded = True
+            for landing in landings:
+                self._commit(landing)
+        if batch.moves_locks:
             self.relock()
+        for record in batch.records:
+            for listener in self.listeners:
+                listener(record)
 
     def save_intents(self) -> None:
         intents.save(self.ledger, self.workspaces)

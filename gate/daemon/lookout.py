@@ -15,6 +15,7 @@ from gate.core.lifecycle import State
 from gate.daemon import sealing, staging
 from gate.daemon.branches import Branches
 from gate.daemon.direct import DirectWrites
+from gate.daemon.intake import Intake
 from gate.daemon.pipeline import Pipeline
 from gate.daemon.staging import STAGING, Staging
 from gate.daemon.workers import Agenda
@@ -31,7 +32,7 @@ CHECKOUT_SECONDS = 5
 
 
 class Lookout:
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, intake: Intake) -> None:
         self._engine = pipeline.engine
         self.watcher = watch.create(self._on_event)
         self._branches = Branches(pipeline)
@@ -40,7 +41,7 @@ class Lookout:
         self._git_folders: dict[Path, Workspace] = {}
         self._worktree_news: dict[Workspace, float] = {}
         self._fences: dict[str, threading.Event] = {}
-        self._staging = Staging(pipeline)
+        self._staging = Staging(pipeline.engine, intake)
         self._folders: Agenda[tuple[Workspace, str]] = Agenda("folders", self._walk_due)
         self._charter: Agenda[None] = Agenda("charter", self._check_charter)
         # The inode of each root when it was last walked: a folder that was made anew has no watches.
@@ -48,11 +49,11 @@ class Lookout:
         self.troubles: dict[Path, str] = {}
         self._engine.listeners.append(self._on_change)
 
-    def scan(self, *, walk: bool = False) -> None:
+    def scan(self, *, walk: bool = False, only: Workspace | None = None) -> None:
         """Reread every guarded file. With `walk`, and for a new workspace, also search for files and folders."""
         self._charter.put(None)
         self._engine.relock()
-        self._scan(list(self._engine.workspaces.values()), walk)
+        self._scan([only] if only else list(self._engine.workspaces.values()), walk)
         for reserve in self._engine.reserves():
             reserve.keep()
 

@@ -10,11 +10,8 @@ from gate.core import diff, patch
 from gate.core.change import ABSENT, Edit, Version, Zone
 from gate.core.errors import BadInput
 from gate.daemon import accounts
-from gate.daemon.backlog import is_queued
 from gate.daemon.engine import Engine
-from gate.daemon.pipeline import Job, Pipeline
 from gate.ledger import convert
-from gate.ledger.records import Origin, Record
 from gate.workspace.workspace import Workspace
 
 # A patch that does not fit today's file is tried on this many earlier versions, and merged from there.
@@ -161,31 +158,3 @@ def _apply(engine: Engine, workspace: Workspace, name: str, file: patch.FilePatc
                 except BadInput:
                     continue
         raise
-
-
-def submit(
-    pipeline: Pipeline, workspace: Workspace, edits: Sequence[Edit], origin: Origin, wait: float | None
-) -> Record:
-    """Review a proposal, waiting up to `wait` seconds for a slow critic. With None, only the rules run now."""
-    ledger = pipeline.engine.ledger
-    with pipeline.engine.lock:
-        job = Job(workspace, workspace.with_aliases(edits), origin)
-        ledger.sharing_syncs = True
-        try:
-            here = not pipeline.screen(job)
-            if here and job.case and (wait is None or not pipeline.reviewer.is_quick(job.case)):
-                pipeline.postpone(job)
-                here = False
-        finally:
-            ledger.sharing_syncs = False
-    # Nobody is answered before this. Outside the lock, many writers' entries reach the disk in one flush.
-    ledger.sync()
-    if here:
-        pipeline.finish(job)
-    assert job.record is not None
-    if not is_queued(job.record):
-        return job.record
-    change_id = job.record["id"]
-    with pipeline.engine.lock:
-        pipeline.concluded.wait_for(lambda: not is_queued(ledger.change(change_id)), wait or 0)
-        return ledger.change(change_id)

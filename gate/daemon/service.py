@@ -20,12 +20,15 @@ from gate.core.errors import Unavailable
 from gate.daemon import drift, levels, logs, memory, retention
 from gate.daemon.api import Api
 from gate.daemon.backlog import Backlog
+from gate.daemon.intake import Draft, Intake
 from gate.daemon.lookout import Lookout
 from gate.daemon.notify.notifier import Notifier
 from gate.daemon.orders import Answer
 from gate.daemon.pipeline import Pipeline
+from gate.daemon.shutters import Shutters
 from gate.daemon.sockets import Sockets
 from gate.daemon.workers import Workers
+from gate.ledger.records import Record
 from gate.ledger.verify import WITNESS
 from gate.workspace.workspace import Workspace
 
@@ -52,16 +55,19 @@ class Daemon(Api):
         self.engine.listeners.append(logs.announce)
         self._notifier = Notifier(self.engine)
         self._backlog = Backlog(self.pipeline)
-        self._lookout = Lookout(self.pipeline)
+        self._intake = Intake(self.pipeline)
+        self._lookout = Lookout(self.pipeline, self._intake)
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self._slow_jobs = Workers("slow", 1)
         self._sockets = Sockets(self)
+        self._shutters = Shutters(self.engine)
         self._witnessed = b""
 
     def guard_all(self) -> None:
         warm = threading.Thread(target=self.pipeline.reviewer.warm_up, args=(self.engine.charter,), daemon=True)
         warm.start()
         self._lookout.scan(walk=True)
+        self._shutters.prepare()
         if self.engine.charter.settings.critic.name in critics.QUICK:
             warm.join()
         limits = self.engine.charter.settings.limits
@@ -81,8 +87,15 @@ class Daemon(Api):
         for name, (job, seconds) in jobs.items():
             self._scheduler.add_job(job, "interval", seconds=seconds, id=name, name=name, replace_existing=True)
 
+    def guard_one(self, workspace: Workspace) -> None:
+        self._lookout.scan(walk=True, only=workspace)
+        self._shutters.prepare()
+
     def answer(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, int]) -> Answer:
         return {"results": self._notifier.test()} if op == "notify" else super().answer(op, args, body, peer)
+
+    def submit(self, draft: Draft, wait: float) -> Record:
+        return self._intake.submit(draft, wait)
 
     def catch_up(self, workspace: Workspace, seconds: float) -> None:
         self._lookout.catch_up(workspace, seconds)
@@ -93,6 +106,7 @@ class Daemon(Api):
     def _scan(self) -> None:
         memory.give_back()
         self._lookout.scan()
+        self._shutters.prepare()
         self._sockets.listen()
 
     def _checkpoint(self) -> None:
@@ -123,6 +137,7 @@ class Daemon(Api):
         with suppress(Unavailable):
             self.engine.notice("start", pid=os.getpid())
         self._scheduler.start()
+        self._shutters.open()
         self.guard_all()
         self._backlog.dispatch()
         deadline = time.monotonic() + CATCH_UP_SECONDS
@@ -139,6 +154,7 @@ class Daemon(Api):
         self._scheduler.shutdown(wait=False)
         # The lock is never given back: threads that are still waiting for a critic must find nothing more to do.
         self.engine.lock.acquire()
+        self._shutters.close()
         self.engine.home.socket.unlink(missing_ok=True)
         with suppress(Unavailable):
             self.engine.notice("stop")

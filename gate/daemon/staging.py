@@ -11,7 +11,9 @@ from pathlib import Path
 from gate.core import display
 from gate.core.errors import BadInput, GateError
 from gate.daemon import proposals
-from gate.daemon.pipeline import Pipeline
+from gate.daemon.engine import Engine
+from gate.daemon.intake import Intake
+from gate.daemon.pipeline import Job
 from gate.daemon.workers import Agenda
 from gate.ledger import records
 from gate.ledger.records import UNKNOWN, Origin, Record
@@ -38,8 +40,8 @@ def lay_out(workspace: Workspace) -> None:
 
 
 class Staging:
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._engine = pipeline, pipeline.engine
+    def __init__(self, engine: Engine, intake: Intake) -> None:
+        self._engine, self._intake = engine, intake
         self._agenda: Agenda[tuple[Workspace, str, bool]] = Agenda("staging", self._look)
         self._engine.listeners.append(self._answer_again)
 
@@ -65,7 +67,7 @@ class Staging:
     def _take(self, workspace: Workspace, path: str, seen: Seen) -> None:
         name = path.removeprefix(STAGING + "/")
         try:
-            record = self._propose(workspace, name, seen)
+            record = self._intake.submit(lambda: self._draft(workspace, name, seen), 0)
         except BadInput as error:
             kept = workspace.tree.set_aside(path)
             _answer(workspace, name, {"state": "error", "error": display.safe(str(error)), "kept": kept})
@@ -78,19 +80,18 @@ class Staging:
             with suppress(FileNotFoundError):
                 workspace.tree.remove(path)
 
-    def _propose(self, workspace: Workspace, name: str, seen: Seen) -> Record:
+    def _draft(self, workspace: Workspace, name: str, seen: Seen) -> Job:
         assert seen.version is not None
         if seen.version.link is not None or seen.version.fault:
             raise BadInput(f"{name} is {seen.version.fault or 'a link'}. Stage a regular text file.")
-        with self._engine.lock:
-            if name.lower().endswith((".patch", ".diff")):
-                target, edits = proposals.from_patch(self._engine, workspace.root, seen.version.data)
-            else:
-                path = workspace.root / name
-                target, edits = proposals.from_file(self._engine, path, seen.version.data, None, seen.changed)
+        if name.lower().endswith((".patch", ".diff")):
+            target, edits = proposals.from_patch(self._engine, workspace.root, seen.version.data)
+        else:
+            path = workspace.root / name
+            target, edits = proposals.from_file(self._engine, path, seen.version.data, None, seen.changed)
         if target is not workspace:
             raise BadInput(f"{name} leaves this workspace.")
-        return proposals.submit(self._pipeline, workspace, edits, Origin(way="staging", agent=UNKNOWN, staged=name), 0)
+        return Job(workspace, workspace.with_aliases(edits), Origin(way="staging", agent=UNKNOWN, staged=name))
 
     def _answer_again(self, record: Record) -> None:
         """Keep an answer true when its change moves on."""

@@ -63,7 +63,6 @@ class Pusher:
             query = "SELECT seq, kind, CAST(body AS BLOB), signature FROM entries WHERE seq >= ? ORDER BY seq LIMIT ?"
             rows = self._reader.db.execute(query, (stored, BATCH)).fetchall()
             if rows:
-                self._reader.sync_log()
                 seqs, kinds, bodies, signatures = map(list, zip(*rows, strict=True))
                 masked, vouchers = map(list, zip(*map(self._prepare, seqs, bodies), strict=True))
                 connection.execute(

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gate import durable
 from gate.core.errors import BadInput, Corrupt
 from gate.home import Home
 from gate.ledger.records import Entry, Record, Ref
@@ -62,7 +61,6 @@ def path_key(path: str) -> bytes:
 class Reader:
     def __init__(self, home: Home, mode: str = "ro") -> None:
         home.require_set_up()
-        self._write_ahead_log = f"{home.store}-wal"
         try:
             uri = f"{home.store.as_uri()}?mode={mode}"
             self.db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False, timeout=10)
@@ -72,11 +70,6 @@ class Reader:
         if version != FORMAT:
             raise Corrupt(f"The ledger {home.store} has format {version}, and this release reads format {FORMAT}.")
         self.texts = Texts(self.db)
-
-    def sync_log(self) -> None:
-        """Make sure that what has been read is on disk. A held change is visible a moment before it is."""
-        with open(self._write_ahead_log, "rb", buffering=0) as log:
-            durable.sync(log.fileno())
 
     def close(self) -> None:
         self.db.close()

@@ -4,7 +4,6 @@ import json
 import math
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -38,11 +37,6 @@ class Ledger(Reader):
         self._signer = checkpoint.signer(home)
         self.verifier = self._signer.verifier
         self._frontier, self.note = checkpoint.stored(self, self.verifier)
-        # Set while the caller will call `sync` itself, after it has let other threads in.
-        self.sharing_syncs = False
-        # The size and checkpoint of the log as committed, and as known to be on disk.
-        self._committed = self._durable = self.size, self.note
-        self._syncing = threading.Lock()
 
     @classmethod
     @contextmanager
@@ -74,19 +68,13 @@ class Ledger(Reader):
         return self._frontier.size
 
     @contextmanager
-    def transaction(self, *, urgent: bool = True) -> Iterator[None]:
-        """Everything in the block becomes durable together, or not at all. Blocks may nest.
-
-        One that no file's change depends on is not `urgent`, and may be left for the caller's `sync`.
-        """
+    def transaction(self) -> Iterator[None]:
+        """Everything in the block becomes durable together, or not at all. Blocks may nest."""
         if self.db.in_transaction:
             yield
             return
         before, note = self._frontier.copy(), self.note
-        later = self.sharing_syncs and not urgent
         try:
-            if later:
-                self.db.execute("PRAGMA synchronous = NORMAL")
             self.db.execute("BEGIN IMMEDIATE")
             yield
             if self.size > before.size:
@@ -100,36 +88,15 @@ class Ledger(Reader):
             if isinstance(error, sqlite3.OperationalError):
                 raise Unavailable(f"The ledger cannot be written ({error}), so nothing was changed.") from error
             raise
-        finally:
-            if later:
-                self.db.execute("PRAGMA synchronous = FULL")
         if self.size > before.size:
-            self._committed = self.size, self.note
-            if not later:
-                with self._syncing:
-                    self._reached(self._committed)
-
-    def sync(self) -> None:
-        """Make all that is committed durable. Any thread may call this, and those that wait share one flush."""
-        wanted = self._committed
-        with self._syncing:
-            if self._durable < wanted:
-                latest = self._committed
-                self.sync_log()
-                self._reached(latest)
-
-    def _reached(self, head: tuple[int, bytes]) -> None:
-        self._durable = head
-        # The entries stand, so the caller must go on. A checkpoint that lags is no fault, and the next catches up.
-        with suppress(OSError):
-            checkpoint.save(self._home.checkpoint, head[1], sync=False)
+            # The entries stand, so the caller must go on. A checkpoint that lags is no fault: the next catches up.
+            with suppress(OSError):
+                checkpoint.save(self._home.checkpoint, self.note, sync=False)
 
     def publish(self) -> None:
         """Sync the latest checkpoint, where it is kept apart from the store."""
-        self.sync()
-        with self._syncing:
-            if self.note:
-                checkpoint.save(self._home.checkpoint, self._durable[1], sync=True)
+        if self.note:
+            checkpoint.save(self._home.checkpoint, self.note, sync=True)
 
     def append(self, kind: str, fields: Mapping[str, Any], texts: Mapping[str, bytes] | None = None) -> Entry:
         with self.transaction():

@@ -14,7 +14,7 @@ from gate.workspace import keyed
 from gate.workspace.reading import Seen, read_at, read_open
 from gate.workspace.tree import Tree
 from gate.workspace.workspace import Workspace
-from gate.workspace.writer import Replacement
+from gate.workspace.writer import Replacement, sync_contents, sync_names
 
 
 @dataclass(eq=False)
@@ -48,7 +48,7 @@ class Displaced:
 
 
 class Landing:
-    """Prepared on creation, which is where space or permission runs out. `commit` only renames."""
+    """`prepare` is where space or permission runs out. `commit` only renames."""
 
     def __init__(self, workspace: Workspace, versions: Mapping[str, Version | None], *, recorded: bool = True) -> None:
         """`recorded` says whether the ledger has what the files hold now. If not, that is kept for a later review."""
@@ -63,6 +63,7 @@ class Landing:
         """`force` is for taking a write back: it clears whatever the writer put in the way."""
         with self.workspace.tree.acting():
             self._prepare(force)
+        sync_contents([step for _, _, step in self._steps])
 
     def _prepare(self, force: bool) -> None:
         for path, version in self.versions.items():
@@ -106,9 +107,12 @@ class Landing:
             self._steps.append((path, link, step))
 
     def commit(self) -> None:
-        with self._unlocked():
-            for path, link, step in self._steps:
-                self._take(path, link, step)
+        try:
+            with self._unlocked():
+                for path, link, step in self._steps:
+                    self._take(path, link, step)
+        finally:
+            sync_names(step for _, _, step in self._steps)
         for path, version in self.versions.items():
             self.workspace.known.pop(path, None)
             if version:

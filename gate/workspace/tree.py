@@ -15,7 +15,7 @@ from gate.durable import sync
 from gate.workspace import owners
 from gate.workspace.owners import Owner
 from gate.workspace.reading import Seen, read_at
-from gate.workspace.writer import Replacement
+from gate.workspace.writer import Replacement, sync_contents, sync_names
 
 # What cannot be stored in the ledger, or was refused as bad input, is moved here rather than deleted.
 KEPT = ".gate/kept"
@@ -134,7 +134,10 @@ class Tree:
     def put(self, path: str, data: bytes, mode: int = 0o644) -> None:
         """Write one of the gate's own files, whatever stands there."""
         with self.acting(), contextlib.closing(self.replacement(path, Version(data, mode), force=True)) as step:
-            if step.commit():
+            sync_contents([step])
+            displaced = step.commit()
+            sync_names([step])
+            if displaced:
                 try:
                     os.unlink(step.spare, dir_fd=step.folder)
                 except (IsADirectoryError, PermissionError):

@@ -2,10 +2,11 @@
 
 import os
 from collections import ChainMap, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from posixpath import basename
+from typing import Any
 
 from gate.charter.model import Charter, zone_below
 from gate.core import merge, stale
@@ -31,7 +32,7 @@ class Workspace:
         self.charter = charter
         self.files: dict[str, Version] = {}
         self.tree = Tree(root, self.files, owner)
-        self.locks = Locks(self.tree)
+        self.locks = Locks(self.tree, self.files)
         self.lift: Lift | None = None
         # What a path is known to hold, where that is not its approved version: a write under review, or one
         # that is on record and has yet to be taken back.
@@ -115,6 +116,21 @@ class Workspace:
         self.files[path], self._zones[path] = version, zone
         for other, other_zone in self._references(path, zone, version):
             self._zones.setdefault(other, other_zone)
+
+    def savepoint(self) -> Callable[[], None]:
+        """A function that takes back every `approve` and `landed` from now on."""
+        stores: tuple[dict[str, Any], ...] = self.files, self.known, self._zones
+        copies, inodes, recent = [store.copy() for store in stores], self._inodes.copy(), self.recent.copy()
+
+        def restore() -> None:
+            for store, copy in zip(stores, copies, strict=True):
+                store.clear()
+                store.update(copy)
+            for path, inode in inodes.items():
+                self.saw(path, inode)
+            self.recent = recent
+
+        return restore
 
     def _references(self, path: str, zone: Zone, version: Version) -> list[tuple[str, Zone]]:
         """An installed package's script is the package manager's to change. Imported text counts wherever it is."""

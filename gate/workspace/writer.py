@@ -7,7 +7,8 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from gate.core.change import Version
 from gate.durable import sync
@@ -18,6 +19,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 # Both calls take the same arguments, and 2 means "exchange" to both.
 _rename_with_flags = getattr(_libc, "renameatx_np" if sys.platform == "darwin" else "renameat2", None)
 _EXCHANGE = 2
+# A disk serves flushes that arrive together as one.
+_syncers = ThreadPoolExecutor(16, "sync")
 
 
 def temporary_name() -> str:
@@ -25,10 +28,10 @@ def temporary_name() -> str:
 
 
 class Replacement:
-    """A new version, complete and synced beside its target. `None` stands for deleting the target.
+    """A new version, complete beside its target. `None` stands for deleting the target.
 
-    Whatever can run out of space happens on creation, so a caller can log its intent before `commit`.
-    It owns the descriptor `folder`.
+    The steps are: create it, `sync_contents`, `commit`, `sync_names`. Whatever can run out of space happens on
+    creation, so a caller can log its intent before `commit`. It owns the descriptor `folder`.
     """
 
     def __init__(self, folder: int, name: str, version: Version | None) -> None:
@@ -37,6 +40,8 @@ class Replacement:
         self.committed = False
         # A file that is mounted by itself into a read-only folder can only be overwritten.
         self.in_place = False
+        # The new file, until its content is synced.
+        self.unsynced: int | None = None
         try:
             if version and version.link is not None:
                 os.symlink(version.link, self.spare, dir_fd=folder)
@@ -53,20 +58,20 @@ class Replacement:
         return regular and os.access(self.name, os.W_OK, dir_fd=self.folder, effective_ids=True)
 
     def _write(self, version: Version) -> None:
-        with _opened(self.folder, self.spare, os.O_CREAT | os.O_EXCL) as file:
-            _write_all(file, version.data)
-            try:
-                owner = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
-            except FileNotFoundError:
-                owner = os.fstat(self.folder)
-            # Only root may give a file away; anyone else keeps at least the group, if they are in it.
-            with contextlib.suppress(PermissionError):
-                os.fchown(file, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
-            os.fchmod(file, version.mode)
-            sync(file)
+        file = self.unsynced = os.open(self.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.folder)
+        _write_all(file, version.data)
+        try:
+            owner = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
+        except FileNotFoundError:
+            owner = os.fstat(self.folder)
+        # Only root may give a file away; anyone else keeps at least the group, if they are in it.
+        with contextlib.suppress(PermissionError):
+            os.fchown(file, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
+        os.fchmod(file, version.mode)
 
     def commit(self) -> bool:
         """Put the new version in place. True if something was displaced: it then stands at `spare`."""
+        assert self.unsynced is None
         try:
             if self.version is None:
                 os.rename(self.name, self.spare, src_dir_fd=self.folder, dst_dir_fd=self.folder)
@@ -78,7 +83,6 @@ class Replacement:
                 os.rename(self.spare, self.name, src_dir_fd=self.folder, dst_dir_fd=self.folder)
             displaced = False
         self.committed = True
-        sync(self.folder)
         return displaced
 
     def _exchange(self) -> None:
@@ -101,14 +105,23 @@ class Replacement:
     def overwrite(self) -> None:
         """Write into the target itself, because it is a mount point or has other hard links."""
         assert self.version is not None
-        with _opened(self.folder, self.name, os.O_NOFOLLOW | os.O_NONBLOCK) as file:
+        file = os.open(self.name, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self.folder)
+        try:
             _write_all(file, self.version.data)
             os.ftruncate(file, len(self.version.data))
             if stat.S_IMODE(os.fstat(file).st_mode) != self.version.mode:
                 os.fchmod(file, self.version.mode)
             sync(file)
+        finally:
+            os.close(file)
+
+    def close_file(self) -> None:
+        if self.unsynced is not None:
+            descriptor, self.unsynced = self.unsynced, None
+            os.close(descriptor)
 
     def close(self) -> None:
+        self.close_file()
         if not self.committed:
             # One that cannot be removed now is tidied away at the next start.
             with contextlib.suppress(OSError):
@@ -116,13 +129,19 @@ class Replacement:
         os.close(self.folder)
 
 
-@contextlib.contextmanager
-def _opened(folder: int, name: str, flags: int) -> Iterator[int]:
-    descriptor = os.open(name, os.O_WRONLY | flags, 0o600, dir_fd=folder)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def sync_contents(steps: Collection[Replacement]) -> None:
+    _sync_all([step.unsynced for step in steps if step.unsynced is not None])
+    for step in steps:
+        step.close_file()
+
+
+def sync_names(steps: Iterable[Replacement]) -> None:
+    folders = ((os.fstat(step.folder), step.folder) for step in steps if step.committed)
+    _sync_all({(status.st_dev, status.st_ino): folder for status, folder in folders}.values())
+
+
+def _sync_all(descriptors: Collection[int]) -> None:
+    list((_syncers.map if len(descriptors) > 1 else map)(sync, descriptors))
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
