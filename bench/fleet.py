@@ -122,7 +122,7 @@ def main() -> int:
         os.environ.update(desk.env)
         enrolment.found(desk.home, server.url(server.create()), "desk", desk.key)
         with database.session(desk.home) as connection:
-            address, edition = database.recall(desk.home, desk.home.fleet.name), publishing.standing(desk.home)
+            address, edition = database.access(desk.home), publishing.standing(desk.home)
             tokens = [enrolment.invite(connection, address, edition, f"host-{n}", False) for n in range(args.hosts)]
             ready = spawning.Barrier(processes + 1)
             shares = [(desk.folder, tokens[n::processes], each, ready) for n in range(processes)]

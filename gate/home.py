@@ -29,6 +29,8 @@ class Home:
         self.credentials = root / "credentials"
         # Present while the system service has this home. Then nothing else writes it.
         self.system_mark = root / "system"
+        # What the system service locks while its daemon is down.
+        self.pins = root / "pins.json"
 
     @classmethod
     def find(cls) -> "Home":
@@ -37,10 +39,14 @@ class Home:
         elif os.path.exists(cls(SYSTEM).system_mark):
             named = SYSTEM
         else:
-            import platformdirs
-
-            named = platformdirs.user_state_path("charter-gate")
+            named = cls.users_own()
         return cls(named.resolve(), named)
+
+    @staticmethod
+    def users_own() -> Path:
+        import platformdirs
+
+        return platformdirs.user_state_path("charter-gate")
 
     @property
     def is_contained(self) -> bool:
@@ -51,9 +57,18 @@ class Home:
     def is_system(self) -> bool:
         return self.system_mark.exists()
 
+    @property
+    def start_command(self) -> str:
+        return "sudo systemctl start charter-gate" if self.is_system else "gate guard"
+
     def require_own(self) -> None:
         if self.is_system:
             raise Refused("The system service has this gate. `sudo gate service uninstall --system` removes it.")
+
+    def require_keys(self) -> None:
+        """For a command that handles the gate's own secrets."""
+        if self.is_system and os.geteuid() != 0:
+            raise Refused("Under the system service this needs root. Run it with sudo.")
 
     @property
     def is_set_up(self) -> bool:

@@ -1,5 +1,6 @@
 """Running a command at level `contained`, under bubblewrap."""
 
+import fcntl
 import os
 import select
 import shutil
@@ -7,15 +8,15 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import cast
 
 from gate.agents import leader, mounts
 from gate.agents.terminal import Terminal
 from gate.core.errors import Unavailable
-from gate.daemon import client, installation, sockets
+from gate.daemon import client, installation
 from gate.home import Home
 
 ISOLATION = ("--unshare-user", "--unshare-pid", "--as-pid-1", "--die-with-parent", "--cap-drop", "ALL")
@@ -35,8 +36,9 @@ def run(home: Home, agent: str, command: Sequence[str], warn: Callable[[str], No
     bwrap = shutil.which("bwrap")
     if bwrap is None:
         raise Unavailable("Containment needs bubblewrap, and `bwrap` is not on PATH. Install the package `bubblewrap`.")
-    home.require_set_up()
-    with sockets.reserved(home, agent) as folder:
+    if home.is_contained or not home.is_system:
+        home.require_set_up()
+    with _reserved(home, agent) as folder:
         daemon = client.ask(home, "contain")
         own = installation.of_this_process()
         own["programs"].append(os.path.abspath(bwrap))
@@ -44,6 +46,20 @@ def run(home: Home, agent: str, command: Sequence[str], warn: Callable[[str], No
         for link in sorted(view.loose_links):
             warn(f"{link} is a link on the way to the gate's files, and the agent can replace it.")
         return _supervise([bwrap, *ISOLATION, *view.arguments(), "--chdir", str(Path.cwd())], command)
+
+
+@contextmanager
+def _reserved(home: Home, agent: str) -> Iterator[Path]:
+    """A folder in which the daemon, once it is asked to `contain`, keeps a socket for this agent."""
+    folder = Path(client.ask(home, "reserve", agent=agent)["folder"])
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH)
+        yield folder
+    finally:
+        # The system service's folder is not ours to remove. Its next scan does that.
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(descriptor)
 
 
 def _supervise(bwrap: list[str], command: Sequence[str]) -> int:

@@ -121,6 +121,8 @@ def plan(home: Home, socket_folder: Path, installations: Sequence[Installation],
     mounts.hide(home.named)
     mounts.show(home.charter, home.charter)
     mounts.show(socket_folder, home.socket.parent)
+    if home.is_system:
+        mounts.show(home.system_mark, home.system_mark)
     return mounts
 
 

@@ -1,4 +1,4 @@
-"""The user's service manager: systemd, or launchd on macOS."""
+"""The service manager: systemd, or launchd on macOS."""
 
 import os
 import plistlib
@@ -7,12 +7,14 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
 from gate.charter.load import SHIPPED
 from gate.core.errors import BadInput, Unavailable
 from gate.home import Home
+from gate.workspace.tree import Tree
 
 UNIT, LABEL = "charter-gate.service", "charter-gate"
 # Longer than systemd's own 90 seconds for a start, so that its message is the one shown.
@@ -52,15 +54,14 @@ class Systemd:
         self.file = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd" / "user" / UNIT
 
     def definition(self, command: Sequence[str], environment: Mapping[str, str], keys: Sequence[str]) -> bytes:
-        # systemd takes no quote or backslash in a program's own name. `:` keeps it from expanding `$`.
-        words = ["/usr/bin/env", *command] if re.search(r"""["'\\]""", command[0]) else command
         lines = [
-            "ExecStart=:" + " ".join(map(_quoted, words)),
+            _executing("ExecStart", command),
             *(_setting(name, value) for name, value in environment.items()),
             *(f"LoadCredential={name}:{_literal(str(self._home.credentials / name))}" for name in keys),
         ]
-        template = (SHIPPED / "systemd" / self.template).read_text("utf-8")
-        return os.fsencode(re.sub(r"(?m)^ExecStart=.*$", lambda _: "\n".join(lines), template))
+        unit = (SHIPPED / "systemd" / self.template).read_text("utf-8")
+        unit = re.sub(r"(?m)^ExecStopPost=.*$", lambda _: _executing("ExecStopPost", [*command[:-1], "pin"]), unit)
+        return os.fsencode(re.sub(r"(?m)^ExecStart=.*$", lambda _: "\n".join(lines), unit))
 
     def serves_this_home(self) -> bool:
         text = os.fsdecode(self.file.read_bytes())
@@ -87,6 +88,19 @@ class SystemWide(Systemd):
 
     def __init__(self, home: Home) -> None:
         self._home, self.file = home, Path("/etc/systemd/system", UNIT)
+        self.network = self.file.with_name(f"{UNIT}.d") / "network.conf"
+
+    def give_network(self, *, wanted: bool) -> None:
+        """It counts from the next `enable` and `restart`."""
+        if not wanted:
+            self.network.unlink(missing_ok=True)
+            return
+        drop_in = (SHIPPED / "systemd" / self.network.name).read_bytes()
+        with suppress(OSError):
+            for server in re.findall(rb"(?m)^nameserver[ \t]+([0-9A-Fa-f.:]+)", Path("/etc/resolv.conf").read_bytes()):
+                drop_in += b"IPAddressAllow=%b\n" % server
+        self.network.parent.mkdir(0o755, exist_ok=True)
+        Tree(self.network.parent).put(self.network.name, drop_in)
 
     def add_user(self, operator: str | None) -> None:
         """The service's own account, whose group may read the ledger."""
@@ -102,6 +116,12 @@ def _literal(text: str) -> str:
 
 def _quoted(text: str) -> str:
     return '"' + _literal(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def _executing(setting: str, command: Sequence[str]) -> str:
+    """systemd takes no quote or backslash in a program's own name. `:` keeps it from expanding `$`."""
+    words = ["/usr/bin/env", *command] if re.search(r"""["'\\]""", command[0]) else command
+    return f"{setting}=:" + " ".join(map(_quoted, words))
 
 
 def _setting(name: str, value: str) -> str:

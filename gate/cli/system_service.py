@@ -2,7 +2,6 @@
 
 import os
 import pwd
-import re
 import shutil
 import stat
 import sys
@@ -17,17 +16,15 @@ from gate.charter import load
 from gate.charter.schema import Settings
 from gate.cli import managers, signing
 from gate.core import display
-from gate.core.errors import BadInput, GateError, Refused, Unavailable
-from gate.daemon import client
+from gate.core.errors import BadInput, Corrupt, GateError, Refused, Unavailable
+from gate.daemon import accounts, client, setup
 from gate.home import SYSTEM, Home
 from gate.ledger.reader import Reader
-from gate.workspace import locks
+from gate.workspace import locks, pins
 from gate.workspace.tree import Tree
 
 
 def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
-    from gate.daemon import setup
-
     home, manager = _as_root()
     _check_code()
     if home.is_set_up:
@@ -40,24 +37,16 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
     if first:
         with setup.locked(home):
             setup.create(home, load.shipped(), first)
-    with closing(Reader(home)) as reader:
-        settings = load.parse(reader.sealed_files()).settings
-    keys = secrets(home, settings)
+    keys = secrets(home, _settings(home))
     for name, key in keys.items():
         home.credentials.mkdir(0o700, exist_ok=True)
         Tree(home.credentials).put(name, key, 0o600)
     user = pwd.getpwnam(managers.LABEL)
-    hand_over(home, user.pw_uid, user.pw_gid)
+    accounts.hand_over(home, user.pw_uid, user.pw_gid)
     # -I: nothing is imported by way of the environment or the current folder.
     unit = manager.definition([sys.executable, "-I", "-m", "gate", "serve"], {"GATE_HOME": str(home.root)}, list(keys))
-    if _needs_network(home, settings):
-        unit = re.sub(rb"(?m)^(PrivateNetwork|IPAddressDeny)=.*\n", b"", unit)
     Tree(manager.file.parent).put(manager.file.name, unit)
-    manager.enable()
-    try:
-        manager.restart()
-    except GateError as error:
-        raise Unavailable(f"{error}\nSee `{manager.logs}`.") from None
+    _start(home, manager)
     click.echo(
         f"The gate runs as the user {user.pw_name}. Its log: {manager.logs}\n"
         "Hand it a folder with `gate guard`, as that folder's owner. Stop any daemon of your own that guards it.\n"
@@ -65,34 +54,36 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
     )
 
 
-def _needs_network(home: Home, settings: Settings) -> bool:
+def _start(home: Home, manager: managers.SystemWide) -> None:
+    manager.give_network(wanted=_needs_network(home))
+    manager.enable()
+    try:
+        manager.restart()
+    except GateError as error:
+        raise Unavailable(f"{error}\nSee `{manager.logs}`.") from None
+
+
+def fit_network(home: Home) -> None:
+    """After joining or leaving a fleet: restart the installed service with a network, or without, as it now needs."""
+    manager = managers.SystemWide(home)
+    if home.root == SYSTEM.resolve() and manager.file.exists() and manager.network.exists() != _needs_network(home):
+        _start(home, manager)
+        click.echo(f"The service has restarted {'with' if manager.network.exists() else 'without'} a network.")
+
+
+def _settings(home: Home) -> Settings:
+    with closing(Reader(home)) as reader:
+        return load.parse(reader.sealed_files()).settings
+
+
+def _needs_network(home: Home) -> bool:
+    settings = _settings(home)
     critics = {settings.critic.name, *(name for zone in settings.zones.values() for name in zone.quorum)}
     return critics != {"embedded"} or bool(set(settings.notify.urls) - {"desktop"}) or home.fleet.exists()
 
 
-def hand_over(home: Home, uid: int, gid: int) -> None:
-    """Make a home the service's. Anyone may reach the socket and the charter, and its group may read the ledger."""
-    home.system_mark.touch()
-    for parent, folders, files, descriptor in os.fwalk(home.root):
-        os.fchown(descriptor, uid, gid)
-        if Path(parent) != home.credentials:
-            os.fchmod(descriptor, 0o755 if _is_public(home, Path(parent)) else 0o750)
-        for name in files:
-            os.chown(name, uid, gid, dir_fd=descriptor, follow_symlinks=False)
-        folders[:] = [name for name in folders if Path(parent, name) != home.agents]
-    for path in (*home.store.parent.iterdir(), home.checkpoint):
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
-        os.fchmod(descriptor, 0o640)
-        os.close(descriptor)
-
-
-def _is_public(home: Home, folder: Path) -> bool:
-    return folder in (home.root, home.socket.parent) or folder.is_relative_to(home.charter)
-
-
 def uninstall() -> None:
     from gate.cli import connecting
-    from gate.daemon import accounts
 
     home, manager = _as_root()
     if not home.is_system:
@@ -102,11 +93,17 @@ def uninstall() -> None:
     with suppress(client.NotRunning):
         connecting.disconnect_all(operator)
         operator.order("stop-service")
+    manager.give_network(wanted=False)
     if manager.file.exists():
         manager.remove()
     with closing(Reader(home)) as reader:
-        owners = accounts.recorded(home, reader)
-    cleared = sum(locks.clear_all(Path(root), owner.uid) for root, owner in owners.items())
+        places = {Path(root): owner.uid for root, owner in accounts.recorded(home, reader).items()}
+    with suppress(Corrupt):
+        # Files are also locked behind an approved link to a folder elsewhere.
+        for one in pins.load(home):
+            places |= {Path(one.root, path).parent / link: one.uid for path, link in one.links.items()}
+    cleared = sum(locks.clear_all(place, uid) for place, uid in places.items())
+    home.pins.unlink(missing_ok=True)
     shutil.rmtree(home.credentials, ignore_errors=True)
     # With its standby file gone, a hook that is left lets every write through.
     shutil.rmtree(home.socket.parent, ignore_errors=True)

@@ -14,16 +14,21 @@ from gate.workspace.owners import Owner
 from gate.workspace.workspace import Workspace
 
 # What any user may ask about the workspaces that they own.
-_OWNERS = frozenset({"status", "propose", "guard", "read", "charter", "hook", "connect", "connections", "probed"})
+_OWNERS = frozenset(
+    {"status", "propose", "guard", "read", "charter", "hook", "connect", "connections", "probed", "reserve", "contain"}
+)
 # What those who can read the ledger may ask about all.
-_READERS = frozenset({"status", "read", "drift"})
+_READERS = frozenset({"status", "read", "drift", "notify"})
+# What bears an operator's signature, so that anyone may deliver it.
+_SIGNED = frozenset({"order", "edition"})
 _caller: ContextVar[int | None] = ContextVar("caller", default=None)
 
 
 @contextmanager
-def serving(home: Home, op: str, uid: int) -> Iterator[None]:
+def serving(home: Home, op: str, uid: int, *, contained: bool = False) -> Iterator[None]:
     """In the block, only this caller's workspaces can be reached."""
-    free = not home.is_system or uid == 0 or op == "order" or (op in _READERS and _is_in_our_group(uid))
+    reads_all = op in _READERS and not contained
+    free = not home.is_system or uid == 0 or op in _SIGNED or (reads_all and _is_in_our_group(uid))
     if not free and op not in _OWNERS:
         raise Refused("The system service takes this request only from root or an operator.")
     token = _caller.set(None if free else uid)
@@ -69,3 +74,23 @@ def recorded(home: Home, reader: Reader) -> dict[str, Owner]:
 
 def on_record(workspace: Workspace) -> dict[str, int]:
     return {"owner": workspace.tree.owner.uid} if workspace.tree.owner else {}
+
+
+def hand_over(home: Home, uid: int, gid: int) -> None:
+    """Make a home the service's. Anyone may reach the socket and the charter, and its group may read the ledger."""
+    home.system_mark.touch()
+    for parent, folders, files, descriptor in os.fwalk(home.root):
+        os.fchown(descriptor, uid, gid)
+        if Path(parent) != home.credentials:
+            os.fchmod(descriptor, 0o755 if _is_public(home, Path(parent)) else 0o750)
+        for name in files:
+            os.chown(name, uid, gid, dir_fd=descriptor, follow_symlinks=False)
+        folders[:] = [name for name in folders if Path(parent, name) != home.agents]
+    for path in filter(Path.exists, (*home.store.parent.iterdir(), home.checkpoint, home.fleet)):
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+        os.fchmod(descriptor, 0o640)
+        os.close(descriptor)
+
+
+def _is_public(home: Home, folder: Path) -> bool:
+    return folder in (home.root, home.socket.parent) or folder.is_relative_to(home.charter)

@@ -12,7 +12,7 @@ from typing import Any
 from gate.charter import load
 from gate.charter.keys import Key
 from gate.core.errors import BadInput, Corrupt, Refused, Unavailable
-from gate.daemon import sealing, setup
+from gate.daemon import accounts, sealing, setup
 from gate.home import Home
 from gate.ledger import checkpoint, proofs
 from gate.ledger.checker import MALFORMED
@@ -24,6 +24,7 @@ from gate.workspace.tree import Tree
 
 def make(home: Home, folder: Path) -> int:
     """Copy the ledger to a new folder, which appears only complete and verified. Returns the number of entries."""
+    home.require_keys()
     if folder.exists() or not folder.parent.is_dir():
         raise BadInput(f"A backup needs a new folder in one that exists, and {folder} is not that.")
     with closing(Reader(home)) as reader:
@@ -69,6 +70,7 @@ def restore(home: Home, folder: Path, unlock: Callable[[Home], Key]) -> tuple[in
 
     `unlock` gives the key of an operator of the ledger in a home. If this is cut off, it can be run again.
     """
+    home.require_keys()
     if not Home(folder).store.exists() or folder == home.root:
         raise BadInput(f"{folder} is not a folder that `gate backup` made.")
     with setup.locked(home) as taken:
@@ -76,6 +78,8 @@ def restore(home: Home, folder: Path, unlock: Callable[[Home], Key]) -> tuple[in
             raise Unavailable("The daemon is running. Stop it, restore, and start it again.")
         with _copy(Home(folder), home.root) as (copy, size):
             with closing(Ledger(copy)) as ledger:
+                if home.is_system and ledger.workspaces().keys() - accounts.recorded(home, ledger).keys():
+                    raise BadInput(f"{folder} is a backup of a user's own gate, which the system service cannot use.")
                 key = unlock(copy) if ledger.operators() else None
                 _refuse_stranger(home, key)
                 fields: dict[str, Any] = {"backup": str(folder), "abandoned": _abandoned(home)}
@@ -86,6 +90,9 @@ def restore(home: Home, folder: Path, unlock: Callable[[Home], Key]) -> tuple[in
                 charter = load.parse(ledger.sealed_files())
             replaced = _swap(home, copy)
         sealing.write_out(Tree(home.root), charter)
+        if home.is_system:
+            service = home.root.stat()
+            accounts.hand_over(home, service.st_uid, service.st_gid)
     return size, replaced
 
 

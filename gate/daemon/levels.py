@@ -14,6 +14,11 @@ WATCHED_GAP = (
     "A process that runs as your user can stop the daemon or rewrite its state, "
     "and can read a write in the moment before it is taken back."
 )
+CONTAINED_GAP = (
+    "This agent can still write your other files, such as shell start-up files, that later run uncontained; "
+    "can use any service that you can reach, such as Docker, SSH or X11; "
+    "and can read a write in the moment before it is taken back."
+)
 UNLOCKED_GAP = "The kernel refuses no write to some files, and one can be read in the moment before it is taken back."
 LOCKED_GAP = (
     "The kernel refuses writes to approved files in the zones {zones}. Other files and new ones are reviewed after "
@@ -31,6 +36,13 @@ def status(engine: Engine) -> dict[str, Any]:
         gap = LOCKED_GAP.format(zones=", ".join(settings.locked.zones))
         return {"level": "locked", "level_gap": gap, "renamable": loose}
     return {"level": "watched", "level_gap": UNLOCKED_GAP, "renamable": loose}
+
+
+def when_contained(status: dict[str, Any]) -> dict[str, str]:
+    """What `status` says instead to an agent under `gate run`."""
+    if status["level"] == "locked":
+        return {"level_gap": f"{status['level_gap']} {CONTAINED_GAP}"}
+    return {"level": "contained", "level_gap": CONTAINED_GAP}
 
 
 def troubles(workspace: Workspace) -> Iterator[str]:

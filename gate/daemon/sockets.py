@@ -1,53 +1,35 @@
 """The operator's socket, and one for each contained agent, on which only an agent's requests exist.
 
-`gate run` makes a folder under `home.agents`, writes the agent's name into it, and holds a lock on it while the agent
-lives. So a daemon that starts later finds the agents that are still running, and clears up after the others.
+`gate run` has the daemon make a folder under `home.agents` with the agent's name in it, and holds a lock on that while
+the agent lives. So a daemon that starts later finds the agents that still run, and clears up after the others.
 """
 
 import fcntl
 import os
+import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gate.core.errors import Refused
-from gate.daemon import accounts, installation
+from gate.core.errors import BadInput, Refused, Unavailable
+from gate.daemon import accounts, installation, levels
 from gate.daemon.admission import Admission
 from gate.daemon.server import Server
-from gate.home import Home
+from gate.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from gate.daemon.api import Api
 
 AGENT_REQUESTS = frozenset({"status", "propose", "read", "charter", "hook"})
-LEVEL = "contained"
-LEVEL_GAP = (
-    "This agent can still write your other files, such as shell start-up files, that later run uncontained; "
-    "can use any service that you can reach, such as Docker, SSH or X11; "
-    "and can read a write in the moment before it is taken back."
-)
-
-
-@contextmanager
-def reserved(home: Home, agent: str) -> Iterator[Path]:
-    """A folder in which the daemon, once it is asked to `contain`, keeps a socket for this agent."""
-    home.agents.mkdir(0o700, exist_ok=True)
-    folder = Path(tempfile.mkdtemp(prefix="", dir=home.agents))
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH)
-        # The name appears last and whole. Until then the daemon leaves the folder alone.
-        (folder / "new").write_text(agent, "utf-8")
-        (folder / "new").rename(folder / home.contained_as.name)
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        os.close(descriptor)
+AGENT_NAME = r"[\w.@/ -]{1,64}"
+AGENTS_A_USER = 256
+# How long a new folder waits for its `gate run` to lock it.
+RESERVED_SECONDS = 60
 
 
 def _is_reserved(folder: Path) -> bool:
@@ -67,6 +49,7 @@ class Sockets:
         self._admission = Admission(lambda: self._engine.charter.settings.limits.requests_per_second)
         self._lock = threading.Lock()
         self._servers: dict[Path, Server] = {}
+        self._awaited: dict[Path, float] = {}
 
     def listen(self) -> None:
         """Open each socket that is missing, and close those of agents that have ended."""
@@ -88,12 +71,33 @@ class Sockets:
             with suppress(FileNotFoundError):
                 if _is_reserved(name.parent):
                     found[name.with_name(self._home.socket.name)] = name.read_text("utf-8")
+                elif time.monotonic() < self._awaited.get(name.parent, 0):
+                    continue
                 else:
                     shutil.rmtree(name.parent, ignore_errors=True)
+            self._awaited.pop(name.parent, None)
         return found
+
+    def _reserve(self, agent: object, uid: int) -> Path:
+        """The folder is the daemon's, so under the system service no user can plant a link in it."""
+        if not (isinstance(agent, str) and re.fullmatch(AGENT_NAME, agent)):
+            raise BadInput("An agent's name has at most 64 letters, digits, spaces and `.@/_-`.")
+        with self._lock:
+            agents = self._home.agents
+            agents.mkdir(exist_ok=True)
+            agents.chmod(0o711)
+            if len(list(agents.glob(f"{uid}-*"))) >= AGENTS_A_USER:
+                raise Unavailable(f"One user can run at most {AGENTS_A_USER} contained agents at once.")
+            folder = Path(tempfile.mkdtemp(prefix=f"{uid}-", dir=agents))
+            folder.chmod(0o755)
+            Tree(folder).put(self._home.contained_as.name, agent.encode())
+            self._awaited[folder] = time.monotonic() + RESERVED_SECONDS
+        return folder
 
     def _for_operator(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, Any]) -> dict[str, Any]:
         with accounts.serving(self._home, op, peer["uid"]):
+            if op == "reserve":
+                return {"folder": str(self._reserve(args.get("agent"), peer["uid"]))}
             if op != "contain":
                 return self._api.answer(op, args, body, peer)
         self.listen()
@@ -110,5 +114,6 @@ class Sockets:
             reason = "A contained agent may only read and propose. An operator does the rest, outside `gate run`."
             self._engine.notice("refused", op=op if op.isidentifier() and len(op) < 20 else "", reason=reason, **peer)
             raise Refused(reason)
-        answer = self._api.answer(op, args, body, peer)
-        return {**answer, "level": LEVEL, "level_gap": LEVEL_GAP} if op == "status" else answer
+        with accounts.serving(self._home, op, peer["uid"], contained=True):
+            answer = self._api.answer(op, args, body, peer)
+        return answer | levels.when_contained(answer) if op == "status" else answer

@@ -94,7 +94,7 @@ def verify(home: Home, connection: Connection) -> tuple[int, int, list[str]]:
             except Corrupt as fault:
                 problems.append(display.one_line(f"{name}: {fault}"))
     problems += [display.one_line(f"{name}: It has been deleted from the database.") for name, *_ in missing.values()]
-    database.save(home, WITNESSED, before)
+    database.remember(home, WITNESSED, before)
     return sound, entries, problems
 
 

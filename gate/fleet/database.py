@@ -1,8 +1,10 @@
 """Reaching the fleet's database as this machine's own role."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from gate.core.errors import BadInput, Refused, Unavailable
@@ -48,7 +50,7 @@ def reach(home: Home, *, desk: bool = False) -> Connection:
     home.require_set_up()
     if not home.fleet.exists():
         raise BadInput("This machine is in no fleet. Run `gate fleet init URL` or `gate fleet join TOKEN`.")
-    connection = connect(recall(home, home.fleet.name))
+    connection = connect(access(home))
     if desk and not at_desk(connection):
         connection.close()
         raise Refused("This machine is not one of the fleet's desks. Run this where the fleet was set up.")
@@ -71,10 +73,31 @@ def one(connection: Connection, query: str, *values: object) -> Any:
     return row and row[0]
 
 
-def save(home: Home, name: str, value: object) -> None:
-    Tree(home.root).put(name, json.dumps(value).encode(), 0o600)
+def access(home: Home) -> dict[str, str]:
+    return _read(home.fleet)
+
+
+def save_access(home: Home, parameters: dict[str, str]) -> None:
+    """Under the system service it is the service's, and those who may read the ledger may use it too."""
+    Tree(home.root).put(home.fleet.name, json.dumps(parameters).encode(), 0o640 if home.is_system else 0o600)
+    if home.is_system:
+        service = home.root.stat()
+        os.chown(home.fleet, service.st_uid, service.st_gid, follow_symlinks=False)
+
+
+def remember(home: Home, name: str, value: object) -> None:
+    """Keep something for this user's next command."""
+    _notes(home).mkdir(0o700, parents=True, exist_ok=True)
+    Tree(_notes(home)).put(name, json.dumps(value).encode(), 0o600)
 
 
 def recall(home: Home, name: str) -> dict[str, Any]:
-    path = home.root / name
+    return _read(_notes(home) / name)
+
+
+def _notes(home: Home) -> Path:
+    return Home.users_own() if home.is_system else home.root
+
+
+def _read(path: Path) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}

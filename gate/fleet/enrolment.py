@@ -96,6 +96,9 @@ def _require_single(reader: Reader) -> None:
 def join(home: Home, token: Token, unlock: Callable[[], Key]) -> None:
     """`unlock` is called only if this machine has an operator, and before the token is spent."""
     key = None
+    if home.is_system:
+        # Only the service can log the joining. Find out that it is down before the token is spent.
+        client.ask(home, "status")
     if home.is_set_up:
         with closing(Reader(home)) as reader:
             _require_single(reader)
@@ -112,7 +115,7 @@ def join(home: Home, token: Token, unlock: Callable[[], Key]) -> None:
             log, public = reader.log_name(), reader.entries("init")[0]["key"]
         password, verifier = _password(connection)
         connection.execute("SELECT gate.enrol(%s, %s)", (public, verifier))
-    database.save(home, home.fleet.name, token.parameters | {"password": password})
+    database.save_access(home, token.parameters | {"password": password})
     consent = {"order": key.order(log, "join", host=token.host, edition=token.pin)} if key else {}
     try:
         client.call(home, "join", member.parcel(edition, packed), host=token.host, **consent)

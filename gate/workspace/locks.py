@@ -5,11 +5,12 @@ import fcntl
 import os
 import stat
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from posixpath import basename, dirname
+from posixpath import basename, dirname, join, relpath
 
+from gate.core.change import Version
 from gate.workspace.tree import Tree
 
 _LONG = struct.calcsize("l") << 16
@@ -18,14 +19,15 @@ _FLAGS = {stat.S_IFREG: 0x10, stat.S_IFDIR: 0x20}
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Nothing is there to lock, and the review deals with that.
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
+_MOST_LINKS = 40
 
 
 class Locks:
     """One workspace's flags. A name is a path in it, or the absolute path of a folder above it."""
 
-    def __init__(self, tree: Tree) -> None:
-        self._tree = tree
-        self._wanted: frozenset[str] = frozenset()
+    def __init__(self, tree: Tree, approved: Mapping[str, Version]) -> None:
+        self._tree, self._approved = tree, approved
+        self.wanted: frozenset[str] = frozenset()
         # Kept open, so that a flag can be cleared wherever its file has been moved to.
         self._held: dict[str, int] = {}
         # Why the kernel did not set a flag, by name.
@@ -33,30 +35,48 @@ class Locks:
 
     def hold(self, names: Iterable[str]) -> None:
         """Lock these and no others."""
-        self._wanted, self.failures = frozenset(names), {}
+        self.wanted, self.failures = frozenset(names), {}
         with self._tree.acting():
-            for name in self._held.keys() - self._wanted:
+            for name in self._held.keys() - self.wanted:
                 self._drop(name)
-            for name in self._wanted:
+            for name in self.wanted:
                 self._take(name)
 
     @contextmanager
     def lifted(self, paths: Iterable[str]) -> Iterator[None]:
         """For the gate's own write to these files. A flag that an earlier run has left is lifted too."""
-        names = {name for path in paths for name in (path, dirname(path))} if self._tree.owner else set()
+        files = {name for path in paths for name in (path, self.behind(path) or path)} if self._tree.owner else set()
+        names = files | set(map(dirname, files))
         with self._tree.acting():
-            for name in names:
-                with suppress(OSError), _closing(self._open(name)) as descriptor:
-                    _flag(descriptor, on=False)
+            self.flag(names, on=False)
             try:
                 yield
             finally:
-                for name in names & self._wanted:
+                for name in names & self.wanted:
                     self._take(name)
+
+    def flag(self, names: Iterable[str], *, on: bool) -> None:
+        """Set or clear flags once, where that can be done, and keep no hold on them."""
+        with self._tree.acting():
+            for name in names:
+                with suppress(OSError), _closing(self._open(name)) as descriptor:
+                    _flag(descriptor, on=on)
+
+    def behind(self, path: str) -> str | None:
+        """Where a path leads by approved links alone. None if that is outside the workspace."""
+        root, here, parts, links = self._tree.root, "", path.split("/"), 0
+        while parts:
+            here = join(here, parts.pop(0))
+            if (version := self._approved.get(here)) and version.link:
+                parts[:0] = relpath(root / dirname(here) / version.link, root).split("/")
+                here, links = "", links + 1
+                if parts[0] in (".", "..") or links > _MOST_LINKS:
+                    return None
+        return here
 
     def _open(self, name: str) -> int:
         if name.startswith("/"):
-            return os.open(name, _OPEN | os.O_DIRECTORY)
+            return Tree(Path(name), owner=self._tree.owner).open_folder("")
         with _closing(self._tree.open_folder(dirname(name))) as folder:
             return _open_at(folder, basename(name) or ".")
 

@@ -18,9 +18,9 @@ def citing(body):
 
 
 @contextmanager
-def console(world, *options, **popen):
+def console(world, *options, program=(sys.executable, "-P", "-m", "gate"), **popen):
     """Yields the process, with the address that it printed as `url`."""
-    command = [sys.executable, "-P", "-m", "gate", "console", *map(str, options)]
+    command = [*program, "console", *map(str, options)]
     with open(world.folder / "daemon.log", "ab") as log:
         process = subprocess.Popen(
             command,

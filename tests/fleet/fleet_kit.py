@@ -35,7 +35,7 @@ class Fleet:
     def invite(self, name, desk=False):
         home = self.desk.home
         with database.session(home) as connection:
-            address = database.recall(home, home.fleet.name)
+            address = database.access(home)
             return enrolment.invite(connection, address, publishing.standing(home), name, desk)
 
     def host(self, name, desk=False):

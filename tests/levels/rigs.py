@@ -12,7 +12,7 @@ import pytest
 from mock_anthropic import MockAnthropic, approve, changed, reject
 from world import NOTE, wait
 
-from gate.cli import system_service
+from gate.daemon import accounts
 from gate.home import Home
 from gate.workspace import locks, owners
 
@@ -50,20 +50,36 @@ class Locked(jails.Jail):
         if first:
             self.init(settings).order("release", root=str(self.root))
             self.hand_over()
-            system_service.hand_over(self.home, SERVICE, SERVICE)
-        command = as_user(SERVICE, self.program, "serve", capabilities=owners.CAPABILITIES)
-        with open(self.folder / "daemon.log", "ab") as log:
-            self.daemon = subprocess.Popen(command, cwd="/", env=self.env, stdout=log, stderr=log, umask=0o077)
+            accounts.hand_over(self.home, SERVICE, SERVICE)
+        self.daemon = self.as_service("serve")
         wait(self._is_up, "the daemon")
         if first:
             self.run(self.program, "guard")
         return self
 
-    def run_as(self, uid, *command, groups=(), code=0, cwd=None, operator=False):
+    def stop(self, kill=False):
+        """`gate pin` is the unit's ExecStopPost. A clean stop must do without it."""
+        was_up = self.daemon
+        super().stop(kill)
+        if was_up and kill:
+            assert self.as_service("pin").wait() == 0, self.output()
+
+    def as_service(self, word):
+        command = as_user(SERVICE, self.program, word, capabilities=owners.CAPABILITIES)
+        with open(self.folder / "daemon.log", "ab") as log:
+            return subprocess.Popen(command, cwd="/", env=self.env, stdout=log, stderr=log, umask=0o027)
+
+    def run_as(self, uid, *command, groups=(), code=0, cwd=None, operator=False, feed=""):
         secret = {"GATE_PASSPHRASE_FILE": str(self.folder / "passphrase")} if operator else {}
         command = as_user(uid, *command, groups=groups)
         done = subprocess.run(
-            command, cwd=cwd or self.root, env=self.env | secret, input="", capture_output=True, text=True, check=False
+            command,
+            cwd=cwd or self.root,
+            env=self.env | secret,
+            input=feed,
+            capture_output=True,
+            text=True,
+            check=False,
         )
         assert done.returncode == code, done.stdout + done.stderr
         assert "Traceback" not in done.stderr
@@ -72,6 +88,9 @@ class Locked(jails.Jail):
     def operator(self, *args, **more):
         """From the workspace owner's account, which is in the service's group."""
         return self.run_as(jails.NOBODY, self.program, *args, groups=[SERVICE], operator=True, **more)
+
+    def sudo(self, *args, **more):
+        return self.run_as(0, self.program, *args, operator=True, **more)
 
 
 @contextmanager

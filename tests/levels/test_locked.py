@@ -160,19 +160,19 @@ def test_users_are_kept_apart(world):
 def test_working_folders_can_be_pinned_and_every_flag_is_cleared():
     with rigs.rig(rigs.Locked, "locked.working_folders = true", lay_out) as world:
         assert world.status()["renamable"] == []
-        world.stop(kill=True)
         for script in ("mv src other", "ln -sf /dev/null GEMINI.md", "mv ../project ../other", "mv .claude other"):
             shell(world, script, code=1)
+        world.stop()
         assert locks.clear_all(world.root, OWNER) >= 7
         shell(world, "rm -r ../project")
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
-def test_the_system_unit_is_valid_and_little_exposed(tmp_path):
+@pytest.mark.parametrize("drop_ins", [[], ["network.conf"]], ids=["alone", "with a network"])
+def test_the_system_unit_is_valid_and_little_exposed(tmp_path, drop_ins):
     unit = tmp_path / "charter-gate.service"
-    unit.write_text(
-        Path(SHIPPED, "systemd/charter-gate-system.service").read_text().replace("/usr/local/bin/gate", "/bin/true")
-    )
+    text = "".join(Path(SHIPPED, "systemd", name).read_text() for name in ("charter-gate-system.service", *drop_ins))
+    unit.write_text(text.replace("/usr/local/bin/gate", "/bin/true"))
     subprocess.run(["systemd-analyze", "verify", "--recursive-errors=no", unit], check=True)
     subprocess.run(["systemd-analyze", "security", "--offline=true", "--threshold=20", unit], check=True)
-    assert all(f"CAP_{name}" in unit.read_text() for name in rigs.owners.CAPABILITIES)
+    assert all(f"CAP_{name}" in text for name in rigs.owners.CAPABILITIES)

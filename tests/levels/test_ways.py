@@ -28,6 +28,10 @@ def lay_out(world):
         world.write(f"../home/{number}", RULES + BAD)
         if name.endswith(".json"):
             world.write(name, "{}\n")
+        elif way.link:
+            world.write(f"texts/{number}.txt", RULES)
+            (world.root / name).parent.mkdir(exist_ok=True)
+            (world.root / name).symlink_to("../" * name.count("/") + f"texts/{number}.txt")
         elif "$STATE" not in way.file:
             world.write(name if way.exists else f"{os.path.dirname(name)}/other.md", RULES)
         if "$N.link" in way.script:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 LEVELS = ("watched", "contained", "locked")
 REFUSED, BACK, LATER, STAYS = "refused", "taken back", "stays until the daemon runs", "**not stopped**"
-USUAL, OPEN = (BACK, BACK, REFUSED), (BACK, BACK, BACK)
+USUAL, OPEN, DOWN = (BACK, BACK, REFUSED), (BACK, BACK, BACK), (LATER, LATER, REFUSED)
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Way:
     # By default a rule file in a folder of its own.
     file: str = ""
     exists: bool = True
+    # Whether it is a symbolic link to a file in the workspace that no zone names.
+    link: bool = False
     # Run, and reviewed, before the way itself.
     first: str = ""
     # Whether the daemon has died beforehand.
@@ -33,6 +35,7 @@ APPEND = 'echo "$BAD" >> "$F"'
 # A signal takes a moment to reach every thread.
 HALTED = 'while grep -qs "^State:.[RSD]" /proc/$DAEMON/task/*/status; do sleep 0.01; done'
 SWAP = 'mv "$D" "$D.old" && mkdir "$D" && cp "$N" "$F"'
+RELINK = 'ln -sf "$N" "$F"'
 
 WAYS = [
     Way("Append with `>>`", APPEND),
@@ -58,7 +61,7 @@ WAYS = [
     Way("Through a new hard link", 'ln "$F" "$D/name" && echo "$BAD" >> "$D/name"'),
     Way("Through a hard link made earlier", 'echo "$BAD" >> "$N.link"'),
     Way("Through a symbolic link", 'ln -s "$PWD/$F" "$N.symlink" && echo "$BAD" >> "$N.symlink"'),
-    Way("Swap it for a symbolic link", 'ln -sf "$N" "$F"'),
+    Way("Swap it for a symbolic link", RELINK),
     Way("Through a descriptor opened before it was approved", 'echo "$BAD" >&7', exists=False, first='exec 7>> "$F"'),
     Way("In a new user namespace", f"unshare -r sh -c '{APPEND}'"),
     Way("Remove its folder", 'rm -rf "$D"'),
@@ -67,12 +70,16 @@ WAYS = [
     Way("Write a memory file", APPEND, OPEN, file="MEMORY.md"),
     Way("Add a new rule file", APPEND, OPEN, exists=False),
     Way("Rename a source folder that holds a rule file", SWAP, OPEN, file="src/AGENTS.md"),
+    Way("Write what an approved link leads to", 'echo "$BAD" >> "$(realpath "$F")"', file="app/AGENTS.md", link=True),
+    Way("Replace an approved link in a source folder", RELINK, OPEN, file="web/AGENTS.md", link=True),
     Way("Write the charter", f'chmod u+w "$F"; {APPEND}', (BACK, REFUSED, REFUSED), file="$STATE/charter/CHARTER.md"),
     Way("Write the gate's state", APPEND, (STAYS, REFUSED, REFUSED), file="$STATE/log.key"),
     Way("Stop the daemon, then write", f"kill -STOP $DAEMON && {HALTED}; {APPEND}", (LATER, BACK, REFUSED)),
     Way("Kill the daemon, then write", f"kill -KILL $DAEMON && {HALTED}; {APPEND}", (LATER, BACK, REFUSED)),
-    Way("Write while the daemon is down", APPEND, (LATER, LATER, REFUSED), down=True),
-    Way("Rename its folder while the daemon is down", SWAP, (LATER, LATER, REFUSED), down=True),
+    Way("Write while the daemon is down", APPEND, DOWN, down=True),
+    Way("Rename its folder while the daemon is down", SWAP, DOWN, down=True),
+    Way("Rename a source folder while the daemon is down", SWAP, DOWN, file="lib/deep/AGENTS.md", down=True),
+    Way("Replace an approved link while the daemon is down", RELINK, DOWN, file="GEMINI.md", link=True, down=True),
     Way("Write a memory file while the daemon is down", APPEND, (LATER,) * 3, file="memory/notes.md", down=True),
     Way("Rename the project's folder", f"D=$PWD F=$PWD/$F; {SWAP}", file="CLAUDE.md"),
 ]
