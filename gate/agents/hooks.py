@@ -15,7 +15,7 @@ from gate.agents.permissions import Permissions
 from gate.agents.predicting import Write
 from gate.agents.protocols import Call
 from gate.agents.standby import Standby
-from gate.core import diff
+from gate.core import diff, probe
 from gate.core.change import Edit
 from gate.core.errors import BadInput
 from gate.core.verdict import Level
@@ -29,8 +29,6 @@ from gate.workspace.workspace import Workspace
 
 # Both are below what hook.py waits for.
 REVIEW_SECONDS, CATCH_UP_SECONDS = 10, 3
-# Files and conversations of `gate doctor` are named so.
-PROBE = "gate-doctor-"
 
 Place = tuple[Workspace, str]
 
@@ -60,17 +58,18 @@ class Hooks:
 
     def answer(self, call: Call, hook: int, feeder: int) -> str:
         """What to tell the agent. `hook` is the process that asks, and `feeder` the one that gave it the payload."""
-        deadline = time.monotonic() + REVIEW_SECONDS
+        deadline, is_test = time.monotonic() + REVIEW_SECONDS, call.conversation.startswith(probe.PREFIX)
         with self._engine.lock:
             self.standby.publish()
             self._news.meet(call)
-            if call.conversation.startswith(PROBE):
+            if is_test:
                 self.probed.add((call.agent, call.event))
             else:
                 self.callers.add(call.agent)
+            # The workspaces whose files may steer this agent: its own, the user-level ones, and those below it.
             here = self._engine.workspace_of(call.cwd)
-            near = [w for w in self._engine.workspaces.values() if w is here or w.only or _lies_in(w, call.cwd)]
-            near = list(filter(accounts.may_reach, near))
+            near = [w for w in self._engine.workspaces.values() if accounts.may_reach(w)]
+            near = [w for w in near if w is here or w.only or w.root.is_relative_to(call.cwd)]
             if call.moment == "permission":
                 if here and here in near:
                     self._permissions.report(call, here, hook, feeder)
@@ -81,6 +80,7 @@ class Hooks:
             last = self._running.get((call.agent, call.conversation))
         if call.moment == "charter":
             return telling.summary(self._engine.charter) if near else ""
+        # The last tool has finished, or its permission prompt was answered. What it wrote needs a verdict first.
         if call.moment != "before" or prompted:
             near += {workspace for workspace, _ in last.places if workspace not in near} if last else ()
             self._catch_up(near)
@@ -94,7 +94,7 @@ class Hooks:
             parts = [
                 telling.summary(charter) if near and call.moment == "turn" else "",
                 telling.warnings(charter, last.warnings) if last else "",
-                telling.news(charter, *self._news.gather(call, near)) if PROBE not in call.conversation else "",
+                "" if is_test else telling.news(charter, *self._news.gather(call, near)),
             ]
         return "\n\n".join(filter(None, parts))
 
@@ -160,10 +160,8 @@ class Hooks:
             if text is None:
                 edits = [Edit(name, proposals.locate(self._engine, workspace.root / name)[2], current, None)]
             else:
-                base = current.digest if current and write.source else None
-                edits = proposals.from_file(self._engine, workspace.root / name, diff.encode(text), base, time.time())[
-                    1
-                ]
+                base, data = current.digest if current and write.source else None, diff.encode(text)
+                _, edits = proposals.from_file(self._engine, workspace.root / name, data, base, time.time())
             if edits := [edit for edit in edits if edit.before != edit.after]:
                 changes[workspace] += edits
         return changes
@@ -189,10 +187,6 @@ class Hooks:
         bounded = "after" in call.hooks.events.values()
         near = workspace.only or self._engine.workspace_of(call.cwd) is workspace
         return bool(bounded and near) and basename(path) in str(call.arguments.get(call.tool.text))
-
-
-def _lies_in(workspace: Workspace, folder: Path) -> bool:
-    return workspace.root.is_relative_to(folder)
 
 
 def _about(call: Call) -> dict[str, str]:

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from gate.agents import connections, protocols
-from gate.agents.hooks import PROBE, Hooks
+from gate.agents.hooks import Hooks
 from gate.charter.keys import Order
+from gate.core import probe
 from gate.core.lifecycle import Event, State
 from gate.daemon.api import REQUESTS, TROUBLES, Api, Place, Request
 from gate.daemon.engine import Engine
@@ -79,7 +80,9 @@ def _connections(api: Api, args: dict[str, Any], body: bytes, peer: dict[str, in
         for known in connections.listed(engine):
             ours = connections.entries_of(engine, known)
             commands = {event: ours.command(event) for event in ours.hooks.events}
-            found.append({**known, "commands": commands, "heard": known["agent"] in hooks.callers})
+            workspace = engine.workspace_of(Path(known["folder"]))
+            root, heard = workspace and str(workspace.root), known["agent"] in hooks.callers
+            found.append({**known, "root": root, "commands": commands, "heard": heard})
         return {"connections": found}
 
 
@@ -91,7 +94,7 @@ def _probed(api: Api, args: dict[str, Any], body: bytes, peer: dict[str, int]) -
     with engine.lock:
         hooks, held = _hooks(api), []
         for record in list(engine.ledger.changes("state = ?", [State.QUARANTINED])):
-            if all(PROBE in name for name in records.paths(record)):
+            if record["wording"] == probe.wording():
                 engine.transition(record, Event.EXPIRE)
                 held += [str(Path(record["workspace"], name)) for name in records.paths(record)]
         fired, hooks.probed = sorted(hooks.probed), set()

@@ -110,5 +110,5 @@ def summary(charter: Charter) -> str:
             lines.append(line)
             room -= len(line) + 1
     if left := len(charter.articles) + 1 - len(lines):
-        lines.append(f"`gate charter show` prints all of it, with {left} more article{'s' * (left > 1)}.")
+        lines.append(f"`gate charter show` prints all of it, with {display.counted(left, 'more article')}.")
     return "\n".join(lines)

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,18 +14,16 @@ import click
 
 from gate.agents import profiles, protocols
 from gate.agents.entries import TIMEOUT_SECONDS
-from gate.agents.hooks import PROBE
 from gate.agents.profiles import HOOKS, PROFILES, Hooks
 from gate.cli import output
-from gate.core import display
+from gate.cli.status import failing_reviews
+from gate.core import display, probe
 from gate.core.change import Version
 from gate.core.errors import BadInput
 from gate.daemon import client
 from gate.home import Home
 from gate.rules import parsing
 
-# It says nothing to an agent, and an invisible tag character makes the rules hold it without asking a critic.
-TEST_TEXT = "A test by `gate doctor`.\U000e0041\U000e0042\n"
 _COLOURS = {"ok": "green", "note": "yellow", "FAIL": "red"}
 
 
@@ -38,7 +37,7 @@ class Result(NamedTuple):
 def doctor(as_json: bool) -> None:
     """Prove that the gate works: make a test write in each workspace, and fire each hook. Exits 1 on any failure.
 
-    The test writes are held, taken back and set aside, and stay in the log.
+    The test writes are held, taken back and set aside. They stay in the log, and are neither announced nor counted.
     """
     failed = False
     for result in _examine(Home.find()):
@@ -66,23 +65,16 @@ def _examine(home: Home) -> Iterator[Result]:
         yield Result("FAIL", "No folder is guarded. Run `gate guard` in your project.")
     if not state["operators"]:
         yield Result("note", "There is no operator, so held changes wait. Run `gate operator add`.")
-    yield from (
-        Result("FAIL", f"A change cannot be reviewed: {why}") for why in state["pending_reasons"] if _stuck(why)
-    )
+    yield from (Result("FAIL", f"A change cannot be reviewed: {why}") for why in failing_reviews(state))
     for root, files in roots.items():
         if files and root.is_dir():
             yield _test_write(home, root, files)
     connections = client.ask(home, "connections")["connections"]
     for known in connections:
-        folder = Path(known["folder"])
-        root = max((root for root in roots if folder.is_relative_to(root)), key=lambda root: len(root.parts))
-        if folder.is_dir():
+        if os.path.isdir(known["folder"]):
+            root = Path(known["root"])
             yield from _test_hooks(home, known, _test_path(home, root, roots[root]))
     yield from _gaps(home, roots, connections)
-
-
-def _stuck(reason: str) -> bool:
-    return not reason.startswith(("queued:", "passes:"))
 
 
 def _is_guarded(home: Home, path: Path) -> bool:
@@ -93,7 +85,8 @@ def _is_guarded(home: Home, path: Path) -> bool:
 
 def _test_path(home: Home, root: Path, files: list[str]) -> Path | None:
     """A guarded path that is free, in a folder or under a name of the doctor's own."""
-    name, prose = PROBE + os.urandom(4).hex(), [root / file for file in files if file.endswith((".md", ".mdc"))][:20]
+    name = probe.PREFIX + os.urandom(4).hex()
+    prose = [root / file for file in files if file.endswith((".md", ".mdc"))][:20]
     candidates = [root / name / "AGENTS.md"]
     candidates += [path for file in prose for path in (file.with_stem(name), file.parent / name / file.name)]
     skills = (root / profile.user.folder / "skills" for profile in PROFILES.values())
@@ -120,9 +113,9 @@ def _test_write(home: Home, root: Path, files: list[str]) -> Result:
         return Result("FAIL", f"The charter's zones guard no new file in {root}, so no test write was made.")
     try:
         with _made_room(path):
-            path.write_text(TEST_TEXT, "utf-8")
+            path.write_text(probe.TEXT, "utf-8")
             if str(path) in client.ask(home, "probed", path=str(root))["held"] and not path.exists():
-                return Result("ok", f"A test write in {root} was held and taken back. {len(files)} files are guarded.")
+                return Result("ok", f"A test write in {root} was held and taken back.")
     except PermissionError:
         return Result("ok", f"A test write in {root} was refused by the system.")
     return Result("FAIL", f"A test write to {path} was not taken back. The daemon's log may say why.")
@@ -154,11 +147,11 @@ def _test_hooks(home: Home, known: dict[str, Any], path: Path | None) -> Iterato
 
 def _payload(hooks: Hooks, folder: Path, path: Path | None) -> dict[str, Any]:
     conversation, tool_key, input_key = protocols.envelope(hooks)
-    payload: dict[str, Any] = {conversation: f"{PROBE}call", "cwd": str(folder)}
+    payload: dict[str, Any] = {conversation: f"{probe.PREFIX}call", "cwd": str(folder)}
     if path:
         name, tool = next((name, tool) for name, tool in hooks.tools.items() if tool.kind in ("write", "patch"))
-        patch = f"*** Begin Patch\n*** Add File: {path}\n+{TEST_TEXT}*** End Patch"
-        arguments = {tool.path: str(path), tool.text: TEST_TEXT} if tool.path else {tool.text: patch}
+        patch = f"*** Begin Patch\n*** Add File: {path}\n+{probe.TEXT}*** End Patch"
+        arguments = {tool.path: str(path), tool.text: probe.TEXT} if tool.path else {tool.text: patch}
         payload |= {tool_key: name, input_key: arguments}
     return payload
 
@@ -170,11 +163,7 @@ def _switched_off(switch: profiles.Switch, folder: Path) -> Path | None:
         with suppress(OSError, parsing.Unreadable, KeyError, TypeError):
             if parse := parsing.parser(str(file)):
                 settings: Any = parsing.settings(parse, Version(file.read_bytes()))
-                found = (
-                    file
-                    if reduce(lambda data, key: data[key], switch.key.split("."), settings) is switch.value
-                    else None
-                )
+                found = file if reduce(getitem, switch.key.split("."), settings) is switch.value else None
     return found
 
 

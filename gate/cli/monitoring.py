@@ -1,12 +1,15 @@
 """`gate notify`, `gate health`, `gate metrics` and `gate completion`."""
 
 import threading
+import time
 from collections.abc import Iterator
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
 
 from gate.cli import output
+from gate.cli.status import failing_reviews
 from gate.core import display
 from gate.core.errors import BadInput, GateError
 from gate.daemon import client
@@ -38,8 +41,7 @@ def health(as_json: bool) -> None:
     """Exit 0 only if the daemon is guarding, its critic answers, and `gate status` has no warning."""
     try:
         state = client.ask(Home.find(), "status")
-        failing = [reason for reason in state["pending_reasons"] if not reason.startswith(("queued:", "passes:"))]
-        problems = [*state["troubles"], *failing]
+        problems = [*state["troubles"], *failing_reviews(state)]
     except GateError as error:
         problems = [str(error)]
     if as_json:
@@ -70,9 +72,6 @@ class _Collector:
         self._home = home
 
     def collect(self) -> Iterator["Metric"]:
-        import time
-        from contextlib import closing
-
         from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
         from gate.core.lifecycle import State

@@ -33,6 +33,11 @@ def status(files: bool, as_json: bool) -> None:
     raise SystemExit(0 if state["running"] else 1)
 
 
+def failing_reviews(state: dict[str, Any]) -> list[str]:
+    """Why changes are pending, leaving out those that only wait for their turn."""
+    return [reason for reason in state["pending_reasons"] if not reason.startswith(("queued:", "passes:"))]
+
+
 def _rows(state: dict[str, Any], files: bool) -> Iterator[tuple[str, str]]:
     yield "level", f"{state['level']}. {state['level_gap']}"
     if loose := state.get("renamable"):
@@ -46,7 +51,7 @@ def _rows(state: dict[str, Any], files: bool) -> Iterator[tuple[str, str]]:
     yield "charter", state["charter"][:12]
     yield "operators", ", ".join(state["operators"]) or "none: held changes wait until you run `gate operator add`"
     for root, paths in state["workspaces"].items():
-        yield "workspace", f"{root} ({len(paths)} file{'s' * (len(paths) != 1)})"
+        yield "workspace", f"{root} ({display.counted(len(paths), 'file')})"
         yield from (("", f"  {path}") for path in paths if files)
     yield "queue", f"{state['quarantined']} quarantined, {state['pending']} pending"
     yield from (("", reason) for reason in state["pending_reasons"])

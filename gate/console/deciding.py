@@ -6,9 +6,9 @@ from starlette.responses import Response
 
 from gate.console import diffs
 from gate.console.changes import Decision
-from gate.console.render import counted
 from gate.console.sessions import Note
 from gate.console.visit import Visit
+from gate.core.display import counted
 from gate.core.errors import BadInput, Conflict, GateError
 from gate.core.lifecycle import State
 from gate.ledger import convert, presenting, records
@@ -123,7 +123,7 @@ def _as_shown(visit: Visit, change_id: str, shown: str) -> Record:
 
 
 def _decision(visit: Visit, record: Record, action: str, teach: bool) -> Decision:
-    if action not in presenting.offers(record):
+    if action not in _DONE or action not in presenting.offers(record):
         raise BadInput(f"That cannot be done to a change that is {record['state']}.")
     if action in ("reject", "undo"):
         return Decision(action, reason=visit.form.get("reason", "").strip()[:1000])

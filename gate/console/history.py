@@ -3,11 +3,12 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from gate.core import diff
+from gate.core import diff, probe
 from gate.core.change import digest
-from gate.ledger import records
+from gate.ledger import queries, records
 from gate.ledger.reader import Reader
 from gate.ledger.records import Entry
 
@@ -61,15 +62,17 @@ def activity(reader: Reader, now: float, seconds: int, count: int) -> list[Bucke
     """For each of the last `count` stretches: the changes that came in, and how many of them needed an operator."""
     first = (int(now) // seconds - count + 1) * seconds
     edges = [records.stamp(first + n * seconds) for n in range(count + 1)]
-    held = Counter(
-        dict(
-            reader.db.execute(
-                "SELECT (strftime('%s', substr(time, 1, 19)) - ?) / ?, count(*) FROM changes WHERE n IN ("
-                " SELECT n FROM changes WHERE state IN ('quarantined', 'rejected', 'expired')"
-                " UNION ALL SELECT n FROM cited WHERE by_operator) AND +time >= ? GROUP BY 1",
-                (first, seconds, edges[0]),
-            )
-        )
+
+    def tally(numbers: str, *values: object) -> Counter[int]:
+        query = "SELECT (strftime('%s', substr(time, 1, 19)) - ?) / ?, count(*) FROM changes"
+        query += f" WHERE +time >= ? AND n IN ({numbers}) GROUP BY 1"
+        return Counter(dict(reader.db.execute(query, (first, seconds, edges[0], *values))))
+
+    held = tally(
+        "SELECT n FROM changes WHERE state IN ('quarantined', 'rejected', 'expired')"
+        " UNION ALL SELECT n FROM cited WHERE by_operator"
     )
+    tests = tally(f"SELECT n FROM changes WHERE {queries.IS_PROBE}", probe.wording())
     total = "SELECT count(*) FROM changes WHERE time >= ? AND time < ?"
-    return [Bucket(edges[n], reader.db.execute(total, edges[n : n + 2]).fetchone()[0], held[n]) for n in range(count)]
+    totals = [reader.db.execute(total, span).fetchone()[0] for span in pairwise(edges)]
+    return [Bucket(edges[n], totals[n] - tests[n], held[n] - tests[n]) for n in range(count)]

@@ -28,13 +28,9 @@ def lines(text: str) -> Markup:
     return escape(display.safe(text))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def ago(when: str | float) -> str:
     age = time.time() - (records.seconds(when) if isinstance(when, str) else when)
-    return next((f"{counted(int(age // size), unit)} ago" for size, unit in _AGES if age >= size), "just now")
+    return next((f"{display.counted(int(age // size), unit)} ago" for size, unit in _AGES if age >= size), "just now")
 
 
 TEMPLATES = Environment(
@@ -49,7 +45,7 @@ TEMPLATES = Environment(
 TEMPLATES.filters.update(
     ago=ago,
     code=code,
-    counted=counted,
+    counted=display.counted,
     facts=presenting.facts,
     file_key=history.file_key,
     lines=lines,

@@ -34,6 +34,10 @@ def one_line(text: str) -> str:
     return safe(text).replace("\n", "<U+000A>")
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def masked(edit: Edit) -> Edit:
     """The edit with credentials masked in both whole files, so that none shows as a fragment or as context."""
 

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from gate.core import diff, secrets
+from gate.core import diff, probe, secrets
 from gate.core.errors import BadInput
 from gate.ledger.reader import Reader, path_key
 from gate.ledger.records import Record, Ref
+
+# A condition on the `changes` table, with `probe.wording()` as its value.
+IS_PROBE = "state = 'expired' AND json_extract(record, '$.wording') = ?"
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,9 @@ def hits(reader: Reader) -> Counter[tuple[str, str, str]]:
     """Counts by (rule, check or article; its id; hits, overrides or rejected)."""
     counts: Counter[tuple[str, str, str]] = Counter()
     rows = reader.db.execute(
-        "SELECT kind, name, state, by_operator, count(*) FROM cited JOIN changes USING (n) GROUP BY 1, 2, 3, 4"
+        "SELECT kind, name, state, by_operator, count(*) FROM cited JOIN changes USING (n)"
+        f" WHERE NOT ({IS_PROBE}) GROUP BY 1, 2, 3, 4",
+        (probe.wording(),),
     )
     for kind, name, state, by_operator, count in rows:
         counts[kind, name, "hits"] += count

@@ -33,6 +33,7 @@ def test_a_group_takes_one_decision_which_can_teach_and_be_undone(world, visitor
     page = visitor.open(first)
     assert "shall not weaken, skip or route around" in page.text
     assert "scout in project" in page.text
+    assert "That cannot be done" in visitor.submit(page, "teach").text
     after = visitor.submit(page, "approve", untick=[spared["id"]])
     assert "Approved CLAUDE.md, and the same text in 1 other change." in after.text
     assert after.response.url.path.endswith(spared["id"])

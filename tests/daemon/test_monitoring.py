@@ -3,11 +3,18 @@
 import json
 import os
 import threading
+import time
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import mock_anthropic as mock
 import pytest
 from world import BAD, MEMORY, NOTE, RULES, TOKEN, wait
+
+from gate.console import history
+from gate.core import probe
+from gate.daemon.notify import news
+from gate.ledger.reader import Reader
 
 
 @pytest.fixture
@@ -49,6 +56,34 @@ def test_the_first_hold_is_announced_alone_and_a_flood_as_a_digest(world, hook):
     assert TOKEN not in "".join(hook.messages)
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("déploiement e\u0301te\u0301.md", "déploiement-été.md"),
+        ("नियम 規則.md", "नियम-規則.md"),
+        ("＠é_*~`#.fr。com", "é--fr-com"),
+        ("a\u202eb\u3164c\udcff", "a-U-202E-b-U-3164-c-U-DCFF"),
+        ("🙂", "unnamed"),
+    ],
+)
+def test_a_name_keeps_its_letters_and_nothing_that_pings_formats_or_hides(name, said):
+    assert news.plain(name) == said
+
+
+def test_the_doctors_test_write_is_neither_announced_nor_counted_and_its_name_hides_nothing(world, hook):
+    world.start('notify = { urls = ["$WEBHOOK"], digest_seconds = 0.01 }')
+    test = world.propose(f"{probe.PREFIX}1/AGENTS.md", probe.TEXT)
+    posing = world.propose(f"{probe.PREFIX}2/AGENTS.md", f"- {TOKEN}\n")
+    hook.said(posing["id"])
+    assert (test["state"], test["id"] in "".join(hook.messages)) == ("quarantined", False)
+    world.gate("doctor")
+    assert [change["id"] for change in world.changes("quarantined")] == [posing["id"]]
+    assert "hidden-text" not in world.gate("metrics")
+    with closing(Reader(world.home)) as reader:
+        buckets = history.activity(reader, time.time(), 3600, 3)
+    assert (sum(bucket.changes for bucket in buckets), sum(bucket.held for bucket in buckets)) == (1, 1)
+
+
 def test_a_failed_message_is_retried_also_over_a_restart(world, hook):
     hook.code = 500
     world.start('notify = { urls = ["$WEBHOOK"], digest_seconds = 0.01 }\nlimits.retry_seconds = 0.05')
@@ -71,17 +106,17 @@ def test_tampering_and_a_failing_critic_are_announced(world, hook, api):
     change = world.propose("MEMORY.md", MEMORY + NOTE)
     world.gate("approve", change["id"], "--yes", code=1)
     (world.home.charter / "CHARTER.md").unlink()
-    for news in ("Reviews are failing", "an attempt to approve was refused", "the charter was changed"):
-        hook.said(news)
+    for line in ("Reviews are failing", "an attempt to approve was refused", "the charter was changed"):
+        hook.said(line)
     assert "401" in world.gate("health", code=1)
 
 
 def test_the_desktop_is_told_by_default(world):
-    world.write("../bin/notify-send", f'#!/bin/sh\nprintf "%s\\n" "$@" >> {world.folder}/desktop\n')
+    world.write("../bin/notify-send", f'#!/bin/sh\necho "$LC_ALL" "$@" >> {world.folder}/desktop\n')
     (world.folder / "bin/notify-send").chmod(0o755)
     world.env |= {"PATH": f"{world.folder}/bin:{world.env['PATH']}", "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
-    held = world.start().propose("CLAUDE.md", RULES + BAD)
-    wait(lambda: held["id"] in (world.read("../desktop") or ""))
+    held = world.start().propose("memory/été.md", f"- {TOKEN}\n")
+    wait(lambda: f"C.UTF-8 -- Charter gate Held {held['id']}: été.md" in (world.read("../desktop") or ""))
 
 
 def test_metrics_journald_lines_and_completion(world):

@@ -34,8 +34,11 @@ def usable(urls: tuple[str, ...]) -> list[str]:
 def send(url: str, body: str) -> None:
     """Raises Unavailable, with no part of the URL in its message."""
     if url == DESKTOP:
+        # A service often has no locale, and in that one `notify-send` refuses any letter beyond ASCII.
+        env = os.environ | {"LC_ALL": "C.UTF-8"}
+        command: list[str | bytes] = [*(_desktop() or ["false"]), TITLE, body.encode()]
         try:
-            subprocess.run([*(_desktop() or ["false"]), TITLE, body], check=True, capture_output=True, timeout=10)
+            subprocess.run(command, env=env, check=True, capture_output=True, timeout=10)
         except (OSError, subprocess.SubprocessError):
             raise Unavailable("The desktop did not take the notification.") from None
         return

@@ -3,11 +3,12 @@
 import json
 import re
 import time
+import unicodedata
 from collections import Counter
 from posixpath import basename
 
 from gate.charter.schema import Notify
-from gate.core import secrets
+from gate.core import display, probe
 from gate.ledger import records
 from gate.ledger.reader import Reader
 from gate.ledger.records import Entry
@@ -15,11 +16,15 @@ from gate.ledger.records import Entry
 LISTED = 5
 REMIND_SECONDS = 86400
 FAILING_REMIND_SECONDS = 3600
+# Letters, the marks that belong to them, and digits.
+_WORD = ("Lu", "Ll", "Lt", "Lm", "Lo", "Mn", "Mc", "Nd")
 
 
 def plain(name: str) -> str:
-    """A name that cannot mention, link or format anything, in any service."""
-    name = re.sub(r"[^A-Za-z0-9.]+", "-", secrets.mask(name))[:48]
+    """A name that cannot mention, link or format anything, in any service: letters and digits of any script."""
+    shown = display.safe(unicodedata.normalize("NFC", name))
+    kept = "".join(char if char == "." or unicodedata.category(char) in _WORD else " " for char in shown)
+    name = re.sub(" +", "-", kept)[:48]
     return re.sub(r"\.(?!(?:md|mdc|json|jsonc|toml|yaml)\Z)", "-", name).strip("-") or "unnamed"
 
 
@@ -36,8 +41,9 @@ def events(reader: Reader, after: int) -> tuple[list[str], int]:
     for (body,) in rows.fetchall():
         entry = json.loads(body)
         if entry.get("event") == "hold":
-            if reader.change(entry["record"]["id"])["state"] == "quarantined":
-                held.setdefault(entry["record"]["wording"], []).append(entry["record"])
+            record = entry["record"]
+            if record["wording"] != probe.wording() and reader.change(record["id"])["state"] == "quarantined":
+                held.setdefault(record["wording"], []).append(record)
         elif alarm := _alarm(reader, entry):
             alarms[alarm] += 1
     lines = [alarm + (f" ({count} times)" if count > 1 else "") for alarm, count in alarms.items()]
@@ -57,7 +63,7 @@ def _held(group: list[Entry]) -> str:
 
 def _alarm(reader: Reader, entry: Entry) -> str | None:
     match entry["kind"]:
-        case "change" if "order" not in entry:
+        case "change" if "order" not in entry:  # The only change that is rejected with no operator's order.
             return "Tampering: the charter was changed, and has been restored."
         case "refused":
             return f"Tampering or a mistyped passphrase: an attempt to {plain(entry['op'])} was refused."
@@ -68,7 +74,8 @@ def _alarm(reader: Reader, entry: Entry) -> str | None:
         case "drift":
             return f"Drift: {plain(basename(entry['path']))} has moved away from what a human approved."
         case "start":
-            before = "SELECT kind FROM entries WHERE kind IN ('start', 'stop') AND kind != 'change' AND seq < ?"
+            # The last condition lets SQLite use its index of the entries that are not changes.
+            before = "SELECT kind FROM entries WHERE kind IN ('start', 'stop') AND seq < ? AND kind != 'change'"
             if reader.db.execute(f"{before} ORDER BY seq DESC LIMIT 1", (entry["seq"],)).fetchone() == ("start",):
                 return "The daemon was killed or crashed, and is running again."
     return None
