@@ -29,6 +29,7 @@ COMMANDS = {
         "mcp": ("mcp.mcp", "Serve propose, status and the charter over MCP."),
         "run": ("run.run", "Start an agent that cannot touch the gate."),
         "service": ("service.service", "Keep the daemon running in the background."),
+        "pin": ("pin.pin", "Run by the system service: lock folders while its daemon is down."),
         "uninstall": ("uninstall.uninstall", "Leave files and settings as they were; keep the ledger."),
     },
     "Deciding": {
@@ -46,7 +47,7 @@ COMMANDS = {
     "Auditing": {
         "log": ("log.log", "List and search changes."),
         "blame": ("history.blame", "Say which change wrote each line of a file."),
-        "undo": ("history.undo", "Reverse one change and keep later ones."),
+        "undo": ("history.undo", "Revert one change and keep later ones."),
         "restore": ("history.restore", "Bring a file or workspace back to a point in time."),
         "verify": ("audit.verify", "Check that ledger, stored texts and live files agree."),
         "export": ("export.export", "Write JSON Lines, CSV, or a bundle or proof to check elsewhere."),
@@ -106,7 +107,11 @@ def _fail(ctx: click.Context, error: GateError) -> NoReturn:
     ctx.exit(error.exit_code)
 
 
-@click.group(cls=Gate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Gate,
+    commands=dict.fromkeys(_TARGETS),  # Click takes its "Did you mean" from these names.
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, prog_name="gate")
 def gate() -> None:
     """Review an AI agent's edits to its own rules and memory against a charter that it cannot write."""

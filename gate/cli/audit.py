@@ -122,11 +122,11 @@ def backup(folder: Path, restore: bool, yes: bool) -> None:
         entries = backups.make(home, folder)
         click.echo(f"Backed up {entries:,} entries to {folder}. Keep it private: it has the texts and the key.")
         return
-    if not yes and signing.at_terminal():
+    if signing.may_confirm(yes):
         click.confirm("What was logged since this backup will leave the ledger. Go on?", abort=True)
     # Not `unlock`, which would log a wrong passphrase in a ledger that is not in force.
     entries, replaced = backups.restore(home, folder, lambda copy: signing.Operator(copy).ask_for_key())
-    click.echo(f"Restored {entries:,} entries. Run `gate guard`, which reviews what has changed since.")
+    click.echo(f"Restored {entries:,} entries. Run `{home.start_command}`, which reviews what has changed since.")
     if replaced:
         click.echo(f"The replaced ledger is in {replaced}. Delete it once you no longer need it.")
 
@@ -143,7 +143,7 @@ def redact(change_id: str | None, text: bool, yes: bool) -> None:
     if bool(change_id) == text:
         raise click.UsageError("Give either ID or --text.")
     home = Home.find()
-    if not yes and signing.at_terminal():
+    if signing.may_confirm(yes):
         click.confirm("Erasing cannot be undone. Go on?", abort=True)
     if change_id:
         with closing(Reader(home)) as reader:
@@ -153,7 +153,7 @@ def redact(change_id: str | None, text: bool, yes: bool) -> None:
         typed = click.prompt("Text", hide_input=True).encode() if signing.at_terminal() else sys.stdin.buffer.read()
         needle, salt = typed.strip(), os.urandom(16)
         answer = signing.Operator(home).order("erase", needle, salt=salt.hex(), text=digest(salt + needle))
-    click.echo(f"Erased it from {answer['texts']} stored text{'s' * (answer['texts'] != 1)}.")
+    click.echo(f"Erased it from {display.counted(answer['texts'], 'stored text')}.")
     if not answer["flushed"]:
         raise Unavailable("Another command is reading the ledger, so old pages remain on disk. Run this again.")
 

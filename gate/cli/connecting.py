@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-import gate.agents.requests  # noqa: F401
+import gate.agents.requests  # noqa: F401 (with the daemon down, this process serves its own requests)
 from gate.agents import commits
 from gate.agents.profiles import HOOKS, PROFILES
 from gate.cli import output, service, signing
@@ -35,10 +35,10 @@ def connect(agent: str, yes: bool) -> None:
     home = Home.find()
     if not home.is_system:
         home.require_set_up()
-    if not add(home, agent, Path.cwd().resolve(), ask=not yes and signing.at_terminal()):
+    if not add(home, agent, Path.cwd().resolve(), ask=signing.may_confirm(yes)):
         raise click.Abort
     if not client.call(home, "status")["running"]:
-        offer_service(home, ask=not yes and signing.at_terminal())
+        offer_service(home, ask=signing.may_confirm(yes))
 
 
 @click.command()
@@ -53,10 +53,11 @@ def disconnect(agent: str, yes: bool) -> None:
     else:
         target = {"agent": agent, "folder": str(_folder(agent, here))}
         changes = _show(client.call(operator.home, "connect", **target, step="show-removal"))
-        if changes and not yes and signing.at_terminal():
+        if changes and signing.may_confirm(yes):
             click.confirm("Make these changes?", default=True, abort=True)
         changed = _remove(operator, target)
-    click.echo(f"Disconnected {agent}." if changed else f"{agent} was not connected here.")
+    title = GIT if agent == GIT else PROFILES[agent].title
+    click.echo(f"Disconnected {title}." if changed else f"Nothing was changed: {title} is not connected here.")
 
 
 def disconnect_all(operator: signing.Operator, root: Path | None = None) -> list[str]:
@@ -64,9 +65,7 @@ def disconnect_all(operator: signing.Operator, root: Path | None = None) -> list
     roots = [Path(name) for name in client.call(operator.home, "status")["workspaces"]]
     changed = []
     for known in client.call(operator.home, "connections")["connections"]:
-        folder = Path(known["folder"])
-        holder = max((other for other in roots if folder.is_relative_to(other)), key=lambda other: len(other.parts))
-        if root in (None, holder) and folder.is_dir():
+        if root in (None, Path(known["root"])) and os.path.isdir(known["folder"]):
             changed += _remove(operator, {"agent": known["agent"], "folder": known["folder"]})
     # A worktree shares its hooks with the main tree, which may stay guarded.
     for other in (other for other in roots if root is None or (other == root and (other / ".git").is_dir())):
@@ -84,14 +83,13 @@ def add(home: Home, agent: str, here: Path, *, ask: bool) -> bool:
         commits.install(home, hook)
         click.echo("Connected git.")
         return True
-    target = {"agent": agent, "folder": str(_folder(agent, here))}
+    target, title = {"agent": agent, "folder": str(_folder(agent, here))}, PROFILES[agent].title
     changes = _show(client.call(home, "connect", **target))
-    if changes and ask and not click.confirm("Make these changes?", default=True):
+    if changes and ask and not click.confirm(f"Connect {title} with these changes?", default=True):
         return False
     done = client.call(home, "connect", **target, step="apply")
     for path, before, _ in done["edits"]:
         _keep_out_of_git(Path(done["root"]), path, created=before is None)
-    title = PROFILES[agent].title
     click.echo(f"Connected {title}. Start it anew to load the hooks." if changes else f"{title} is connected already.")
     if HOOKS[agent].advice:
         click.secho(HOOKS[agent].advice, bold=True)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import click
 
-from gate.cli import output, signing
+from gate.cli import options, output, signing
 from gate.cli.reading import print_change
 from gate.core import diff, display
 from gate.core.change import Edit, Version, Zone
-from gate.core.errors import Conflict, GateError
+from gate.core.errors import Conflict
 from gate.daemon import client
 from gate.daemon.desk import Desk
 from gate.home import Home
@@ -24,7 +24,7 @@ _teach = click.option("--teach", is_flag=True, help="Also save the cited lines a
 
 @click.command()
 @click.argument("change_id", metavar="ID")
-@click.option("--yes", is_flag=True, help="Do not show the diff and ask first.")
+@options.yes
 @click.option("--append", is_flag=True, help="Remove nothing: add the change's new lines at the end of the file.")
 @_teach
 @output.as_json
@@ -38,7 +38,7 @@ def approve(change_id: str, yes: bool, append: bool, teach: bool, as_json: bool)
     desk = Desk(home, operator.order)
     with closing(Reader(home)) as reader:
         record = reader.change(change_id)
-        if not yes and signing.at_terminal():
+        if signing.may_confirm(yes):
             print_change(reader, record)
             click.confirm("Append its new lines?" if append else "Apply this?", abort=True)
         operator.unlock("approve", id=record["id"])
@@ -73,7 +73,7 @@ def reject(change_id: str, reason: str, yes: bool, teach: bool, as_json: bool) -
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
-@click.option("--yes", is_flag=True, help="Do not show the diff and ask first.")
+@options.yes
 def edit(path: Path, yes: bool) -> None:
     """Open a copy of a guarded file in $EDITOR, and apply the result unreviewed. Needs the operator's passphrase."""
     home, path = Home.find(), path.absolute()
@@ -97,11 +97,11 @@ def drafting(start: Edit, yes: bool = False) -> Iterator[Edit]:
         click.edit(filename=str(draft))
         change = replace(start, after=(start.after or start.old).holding(draft.read_bytes()))
         # The draft lay where an agent could write, so the operator is shown the bytes that will be signed.
-        if change.hunks and not yes and signing.at_terminal():
+        if change.hunks and signing.may_confirm(yes):
             click.echo("\n".join(output.diff(change)))
             click.confirm("Apply this?", default=True, abort=True)
         yield change
-    except (GateError, click.Abort):
+    except BaseException:
         click.echo(f"Your draft is in {display.one_line(str(draft))}.", err=True)
         raise
     shutil.rmtree(draft.parent)

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import click
 
-from gate.cli import log
+from gate.cli import log, reading
 from gate.core import display, secrets
 from gate.core.errors import BadInput
 from gate.home import Home
@@ -107,8 +107,7 @@ def _changes(reader: Reader, search: queries.Search, diffs: bool) -> Iterator[di
         change = _masked(records.view(record))
         if diffs:
             try:
-                edits = convert.edits(reader, record)
-                change["diff"] = "".join(line for edit in edits for line in display.masked(edit).unified())
+                change["diff"] = reading.unified(convert.edits(reader, record))
             except BadInput:
                 change["diff"] = None  # Retention has removed it.
         yield change

@@ -4,11 +4,10 @@ import json
 import re
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import click
 
-from gate.cli import output, times
+from gate.cli import options, output, times
 from gate.core import display
 from gate.core.change import Edit, Zone
 from gate.core.errors import BadInput
@@ -16,7 +15,6 @@ from gate.home import Home
 from gate.ledger import convert, queries
 from gate.ledger.reader import Reader
 
-_yes = click.option("--yes", is_flag=True, help="Do not show the diff and ask first.")
 _BASELINE = {"change": None, "time": None, "agent": None, "way": "baseline", "decided_by": None}
 
 
@@ -28,24 +26,26 @@ def blame(path: Path, as_json: bool) -> None:
     with closing(Reader(Home.find())) as reader:
         lines = queries.blame(reader, *queries.locate(reader, path))
         sources = queries.sources(reader, {change for _, change in lines if change})
-    printed = []
-    for number, (text, change) in enumerate(lines, 1):
-        source: dict[str, Any] = sources[change] if change else _BASELINE
-        if as_json:
-            printed.append(json.dumps({"line": number, "text": text, "id": change, **source}))
-        else:
-            who = (
-                f"{change}  {source['time'][:10]}  {source['agent']:<12} {source['decided_by']}"
-                if change
-                else "baseline"
-            )
-            printed.append(display.visible(f"{who:<62}{number:>5}  {text}"))
-    click.echo("\n".join(printed), nl=bool(printed))
+    if as_json:
+        output.print_json_lines(
+            json.dumps({"line": number, "text": text, "id": change, **sources.get(change or "", _BASELINE)}).encode()
+            for number, (text, change) in enumerate(lines, 1)
+        )
+        return
+    agents = max((len(source["agent"]) for source in sources.values()), default=0)
+    labels: dict[str | None, str] = {
+        change: f"{change}  {source['time'][:10]}  {source['agent']:<{agents}}  {source['decided_by']}"
+        for change, source in sources.items()
+    }
+    labels[None] = "baseline"
+    width, digits = max(map(len, labels.values())), len(str(len(lines)))
+    printed = (f"{labels[change]:<{width}}  {n:>{digits}}  {text}\n" for n, (text, change) in enumerate(lines, 1))
+    click.echo(display.visible("".join(printed)), nl=False)
 
 
 @click.command()
 @click.argument("change_id", metavar="ID")
-@_yes
+@options.yes
 @output.as_json
 def undo(change_id: str, yes: bool, as_json: bool) -> None:
     """Reverse one applied change and keep the later ones. Needs the operator's passphrase."""
@@ -55,16 +55,19 @@ def undo(change_id: str, yes: bool, as_json: bool) -> None:
     home = Home.find()
     with closing(Reader(home)) as reader:
         record = reader.change(change_id)
-        if not yes and signing.at_terminal():
+        if signing.may_confirm(yes):
             print_change(reader, record)
             click.confirm("Undo this?", abort=True)
-    output.outcome(signing.Operator(home).order("undo", id=record["id"]), as_json)
+    undoing = signing.Operator(home).order("undo", id=record["id"])
+    if not as_json:
+        click.echo(f"Undid {record['id']}, by a new change:")
+    output.outcome(undoing, as_json)
 
 
 @click.command()
 @click.argument("path", default=".", type=click.Path(path_type=Path))
 @click.option("--to", "point", required=True, metavar="TIME|ID", help=f"{times.HELP} Or just after a change.")
-@_yes
+@options.yes
 @output.as_json
 def restore(path: Path, point: str, yes: bool, as_json: bool) -> None:
     """Bring a file, a folder or a workspace back to a point in time. Needs the operator's passphrase.
@@ -83,20 +86,21 @@ def restore(path: Path, point: str, yes: bool, as_json: bool) -> None:
                 edits.append(Edit(name, Zone(zone), convert.version(reader, now), convert.version(reader, then)))
     if not edits:
         raise BadInput("Nothing differs from that point in time.")
-    if not yes and signing.at_terminal():
+    if signing.may_confirm(yes):
         click.echo("\n".join(line for edit in edits for line in output.diff(edit)))
         click.confirm("Restore this?", abort=True)
     output.outcome(signing.Operator(home).order("restore", workspace=workspace, files=convert.files(edits)), as_json)
 
 
 def _entry_at(reader: Reader, workspace: str, point: str) -> int:
+    # Fewer characters could be an age, such as 30d, and eight digits are a date.
     if re.fullmatch("[0-9a-f]{6,12}", point) and not (point.isdigit() and len(point) == 8):
         query, value = "change = ?", reader.change(point)["id"]
     else:
         try:
             query, value = "time <= ?", times.stamp(point)
         except ValueError as error:
-            raise BadInput(str(error)) from None
+            raise BadInput(f"{error} Or give at least six characters of a change's id.") from None
     (seq,) = reader.db.execute(
         f"SELECT max(seq) FROM versions WHERE workspace = ? AND {query}", (workspace, value)
     ).fetchone()

@@ -4,6 +4,7 @@ import heapq
 import json
 from collections.abc import Iterator
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -14,7 +15,7 @@ from gate.core.lifecycle import State
 from gate.home import Home
 from gate.ledger import queries
 from gate.ledger.reader import Reader
-from gate.ledger.records import Entry, Record
+from gate.ledger.records import UNKNOWN, Entry, Record
 
 SHOWN = 100
 
@@ -55,14 +56,17 @@ def log(
             found = queries.found(reader, search, last or None)
             cut = found[0]["time"] if last and len(found) == last else ""
             notices = _notices(reader, cut) if search == queries.Search() else iter(())
-            lines = [line for _, line in heapq.merge(notices, ((record["time"], _line(record)) for record in found))]
+            changes = ((record["time"], _line(record)) for record in found)
+            lines = [line for _, line in heapq.merge(notices, changes, key=itemgetter(0))]
             more = [f"These are the newest {last}. `--last 0` lists all."] if cut else []
             click.echo("\n".join([*lines, *more]) or "No change matches.")
 
 
 def _line(record: Record) -> str:
     held_for = ", ".join(dict.fromkeys(found["id"] for found in record["findings"] if found["level"] != "note"))
-    by = f"{record['origin']['way']}, {record['decided_by']}" + (f": {held_for}" if held_for else "")
+    origin = record["origin"]
+    names = dict.fromkeys(name for name in (origin["agent"], origin["way"], record["decided_by"]) if name != UNKNOWN)
+    by = ", ".join(names) + (f": {held_for}" if held_for else "")
     return f"{output.summary(record)}  [{display.one_line(by)}]"
 
 
@@ -80,22 +84,38 @@ def _describe(entry: Entry) -> str:
     match entry["kind"]:
         case "refused":
             attempt = f"{entry['op']} {entry.get('change', '')}".rstrip()
-            return f"{attempt} by pid {entry.get('pid', '?')}: {entry['reason']}"
+            who = f"pid {entry['pid']}" if "pid" in entry else entry.get("agent") or entry.get("way")
+            return f"{attempt}{f' by {who}' if who else ''}: {entry['reason']}"
         case "seal":
             levels = [f"{name}: {old} -> {new}" for name, (old, new) in entry.get("levels", {}).items()]
             return ", ".join([f"charter {entry['charter'][:12]}", *levels])
         case "baseline":
-            return f"{entry['workspace']}: " + ("released" if "released" in entry else f"{len(entry['files'])} files")
+            files = display.counted(len(entry["files"]), "file")
+            return f"{entry['workspace']}: {'released' if 'released' in entry else files}"
         case "operator":
             return str(entry["name"]) + ("" if entry["key"] else " removed")
         case "recover":
             return f"restored from the backup {entry['backup']}"
         case "erase" | "prune":
-            return f"{len(entry['erased'])} texts"
+            return display.counted(len(entry["erased"]), "text")
         case "branch":
             return f"{entry['workspace']}: left {entry['left']}"
         case "git":
             return f"{entry['workspace']}: stopped waiting for git after {entry['waited']} s"
         case "drift":
             return f"{entry['path']} has drifted: {', '.join(entry['articles'])}"
+        case "lift":
+            return f"{entry['workspace']}: review lifted for `gate operate`"
+        case "relock":
+            return f"{entry['workspace']}: review resumed, with no change approved"
+        case "fleet" if entry["edition"]:
+            version = entry["edition"]["args"]["version"]
+            return f"edition {version} of the fleet's charter and operators is in force on {entry['host']}"
+        case "fleet":
+            return "left the fleet"
+        case "declined":
+            order = entry["order"]
+            return f"the fleet's order to {order['op']} {order['args'].get('id', '')} could not be carried out"
+        case "stop-service":
+            return "the background service is being changed or removed"
     return ""

@@ -37,16 +37,17 @@ def add(name: str | None) -> None:
     else:
         with closing(Reader(home)) as reader:
             files = {file: digest(data) for file, data in reader.sealed_files().items()}
-        key, credentials = signing.new_operator(name)
-        body = canonical(credentials)
-        order = key.order(sponsor.log, "enrol", credentials=digest(body), files=files)
-        name = client.call(home, "enrol", body, **order)["name"]
+        with signing.new_operator(name) as (key, credentials):
+            body = canonical(credentials)
+            order = key.order(sponsor.log, "enrol", credentials=digest(body), files=files)
+            name = client.call(home, "enrol", body, **order)["name"]
     click.echo(f"{name} is now an operator.")
 
 
 def _enrol(sponsor: signing.Operator, name: str) -> str:
-    body = canonical(signing.new_operator(name, "GATE_NEW_PASSPHRASE_FILE")[1])
-    return str(sponsor.order("enrol", body, credentials=digest(body))["name"])
+    with signing.new_operator(name, "GATE_NEW_PASSPHRASE_FILE") as (_, credentials):
+        body = canonical(credentials)
+        return str(sponsor.order("enrol", body, credentials=digest(body))["name"])
 
 
 @operator.command()

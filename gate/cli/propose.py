@@ -7,11 +7,10 @@ from pathlib import Path
 
 import click
 
-from gate.cli import output
+from gate.cli import options, output
 from gate.core.errors import BadInput
 from gate.daemon import client
 from gate.home import Home
-from gate.ledger.records import UNKNOWN
 
 EXIT_CODES = {"applied": 0, "pending": 3}
 # Far above any charter's limit on a file. The daemon applies the real one.
@@ -23,7 +22,7 @@ READ_BYTES = 256 << 20
 @click.option("--from", "source", metavar="FILE", help="The whole new content of PATH. `-` is standard input.")
 @click.option("--patch", metavar="FILE", help="A unified diff from git or `diff -u`. `-` is standard input.")
 @click.option("--base", metavar="DIGEST", help="The SHA-256 of PATH as you read it. Later changes are then merged.")
-@click.option("--agent", default=UNKNOWN, metavar="NAME", help="The writer's name, for the record and its trust score.")
+@options.agent
 @click.option("--wait", default=120.0, metavar="SECONDS", help="How long to wait for a slow critic.", show_default=True)
 @output.as_json
 def propose(

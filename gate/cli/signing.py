@@ -3,7 +3,8 @@
 import getpass
 import os
 import sys
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,11 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
+def may_confirm(yes: bool) -> bool:
+    """Whether a command stops to ask: somebody is there, and has not given `--yes`."""
+    return not yes and at_terminal()
+
+
 def _from_file(variable: str = "GATE_PASSPHRASE_FILE") -> str | None:
     named = os.environ.get(variable)
     if not named:
@@ -40,8 +46,12 @@ def _from_file(variable: str = "GATE_PASSPHRASE_FILE") -> str | None:
     return passphrase
 
 
-def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE") -> tuple[Key, Credentials]:
-    """A new key, wrapped under a passphrase chosen now. Its recovery code is printed, this once."""
+@contextmanager
+def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE") -> Iterator[tuple[Key, Credentials]]:
+    """A new key, wrapped under a passphrase chosen now.
+
+    Its recovery code is printed this once, when the block ends, so that nothing in it scrolls the code away.
+    """
     passphrase = _from_file(variable)
     if passphrase is None and not at_terminal():
         raise BadInput(f"A passphrase is needed. Run this in a terminal, or set {variable}.")
@@ -53,8 +63,10 @@ def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE"
             passphrase = None
     key = Key(name or _login())
     credentials, code = key.credentials(passphrase)
-    click.echo(f"Recovery code for {key.name}, in case the passphrase is lost. Keep it off this machine:\n  {code}")
-    return key, credentials
+    try:
+        yield key, credentials
+    finally:
+        click.echo(f"Recovery code for {key.name}, in case the passphrase is lost. Keep it off this machine:\n  {code}")
 
 
 def _login() -> str:

@@ -29,14 +29,11 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
     _check_code()
     if home.is_set_up:
         signing.Operator(home).unlock("stop-service")
-        first = None
     else:
         # Without an operator from the start, whoever asked first would become one.
-        first = signing.new_operator(os.environ.get("SUDO_USER"))
-    manager.add_user(os.environ.get("SUDO_USER"))
-    if first:
-        with setup.locked(home):
+        with signing.new_operator(os.environ.get("SUDO_USER")) as first, setup.locked(home):
             setup.create(home, load.shipped(), first)
+    manager.add_user(os.environ.get("SUDO_USER"))
     keys = secrets(home, _settings(home))
     for name, key in keys.items():
         home.credentials.mkdir(0o700, exist_ok=True)

@@ -6,11 +6,25 @@ from typing import Any
 
 from gate.charter.model import Charter
 from gate.core.change import Edit, Zone
-from gate.core.errors import BadInput
+from gate.core.errors import BadInput, Refused
 from gate.daemon import accounts
 from gate.daemon.engine import Engine
 from gate.ledger import convert
 from gate.workspace.workspace import Workspace
+
+
+def cover(engine: Engine, root: Path, only: Sequence[str]) -> Workspace:
+    """The workspace that guards a folder. A first baseline only adds protection, so anyone may ask for one."""
+    root = root.resolve()
+    with engine.lock:
+        # A workspace that was moved, with a link left in its place, is still the same workspace.
+        root = next((known for known in engine.workspaces if known.resolve() == root), root)
+        workspace = engine.workspace_of(root)
+        if workspace and not accounts.may_reach(workspace):
+            raise Refused(f"{root} lies in another user's workspace.")
+        if workspace and workspace.enters(root.relative_to(workspace.root).as_posix()):
+            return workspace
+        return adopt(engine, root, only)
 
 
 def adopt(engine: Engine, root: Path, only: Sequence[str] = (), **fields: Any) -> Workspace:

@@ -6,10 +6,10 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gate.core import errors
 from gate.home import Home
@@ -17,6 +17,8 @@ from gate.home import Home
 # How long to wait for a daemon that is starting, or for another command that has the ledger open.
 LOCK_SECONDS = 60
 _LONGEST_ADDRESS = 100
+
+T = TypeVar("T")
 
 
 class NotRunning(errors.Unavailable):
@@ -52,8 +54,7 @@ def connected(home: Home) -> Iterator[socket.socket]:
                 connection.connect(name)
         except (FileNotFoundError, ConnectionRefusedError):
             remedy = "Ask the operator to start it" if home.is_contained else "Start it"
-            command = "sudo systemctl start charter-gate" if home.is_system else "gate guard"
-            raise NotRunning(f"The daemon is not running. {remedy} with `{command}`.") from None
+            raise NotRunning(f"The daemon is not running. {remedy} with `{home.start_command}`.") from None
         yield connection
 
 
@@ -78,22 +79,32 @@ def call(home: Home, op: str, body: bytes = b"", /, **args: Any) -> dict[str, An
     """As `ask`; but with the daemon down, the request is served here, on the same code."""
     if home.is_contained or home.is_system:
         return ask(home, op, body, **args)
-    deadline = time.monotonic() + LOCK_SECONDS
-    while time.monotonic() < deadline:
-        with suppress(NotRunning):
-            return ask(home, op, body, **args)
-        home.require_set_up()
-        from gate.daemon import setup
+
+    def serve_here() -> dict[str, Any]:
         from gate.daemon.api import Api
         from gate.daemon.engine import Engine
         from gate.daemon.pipeline import Pipeline
 
+        with closing(Engine(home)) as engine:
+            return Api(Pipeline(engine)).answer(op, args, body, {"pid": os.getpid(), "uid": os.getuid()})
+
+    return ask_or_lock(home, lambda: ask(home, op, body, **args), serve_here)
+
+
+def ask_or_lock(home: Home, asking: Callable[[], T], alone: Callable[[], T]) -> T:
+    """`asking()` or, if that finds no daemon, `alone()` with the home's lock held.
+
+    While another process has the lock, both are tried again: it is a daemon that is starting, or a short command.
+    """
+    deadline = time.monotonic() + LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(NotRunning):
+            return asking()
+        home.require_set_up()
+        from gate.daemon import setup
+
         with setup.locked(home) as taken:
             if taken:
-                engine = Engine(home)
-                try:
-                    return Api(Pipeline(engine)).answer(op, args, body, {"pid": os.getpid(), "uid": os.getuid()})
-                finally:
-                    engine.close()
+                return alone()
         time.sleep(0.02)
     raise errors.Unavailable(f"Another process holds {home.lock} and does not answer on {home.socket}.")

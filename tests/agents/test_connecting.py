@@ -121,18 +121,18 @@ def test_a_path_that_matches_nothing_is_said_loudly_and_fails_the_doctor(world):
         assert "No file is guarded yet" in said
 
 
-def test_at_a_terminal_init_asks_for_consent_and_shows_each_change_before_it_is_made(world):
+def test_at_a_terminal_init_shows_each_change_asks_once_and_ends_with_the_recovery_code(world):
     world.write("../home/.claude/CLAUDE.md", RULES)
     (world.root / ".codex").mkdir()
     ours, theirs = pty.openpty()
-    # Guard the home folder; connect Claude Code and accept; connect Codex and decline; no service.
-    os.write(ours, b"y\ny\ny\ny\nn\nn\n")
+    # Guard the home folder; connect Claude Code; decline Codex; no service.
+    os.write(ours, b"y\ny\nn\nn\n")
     command = [sys.executable, "-m", "gate", "init", "--critic", "embedded"]
     env = world.env | {"GATE_PASSPHRASE_FILE": str(world.folder / "passphrase")}
     said = subprocess.check_output(command, cwd=world.root, env=env, stdin=theirs, text=True, timeout=PATIENCE)
     os.close(ours)
     os.close(theirs)
-    assert said.index("+++ b/.codex/hooks.json") < said.rindex("Make these changes?")
+    assert said.index("+++ b/.codex/hooks.json") < said.index("Connect Codex with these") < said.index("Recovery code")
     assert "Keep it running in the background?" in said
     assert world.status()["workspaces"][world.env["HOME"]] == [".claude/CLAUDE.md"]
     assert "PreToolUse" in world.read(LOCAL)
