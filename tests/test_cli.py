@@ -1,12 +1,13 @@
 """What a newcomer meets first: help, and commands that are run too early."""
 
 import os
+import re
 from contextlib import closing
 
 import click
 import pytest
 from click.testing import CliRunner
-from world import BAD, MEMORY, NOTE
+from world import BAD, MEMORY, NOTE, RULES
 
 from gate.cli import gate
 from gate.ledger.store import Ledger
@@ -39,6 +40,11 @@ def test_a_mistake_is_named_in_plain_words(world):
     assert "is in no fleet." in world.gate("fleet", "leave", operator=True, code=2)
     assert "gate status --files" in world.gate("blame", "README.md", code=2)
     assert "Did you mean 'verify'?" in world.gate("verfy", code=2)
+    assert "is not UTF-8" in world.gate("log", "--text", "caf\udce9", code=2)
+    assert "is not in the range" in world.gate("log", "-n", 2**64, code=2)
+    assert "is a directory" in world.gate("blame", ".", code=2)
+    new = {"GATE_NEW_PASSPHRASE_FILE": str(world.folder / "passphrase")}
+    assert world.gate("operator", "add", "a;b", operator=True, env=new, code=2).startswith("gate: An operator's name")
     assert "six characters" in world.gate("restore", "--to", "3fa9", code=2)
 
 
@@ -60,6 +66,19 @@ def test_log_blame_and_undo_say_who_did_what(world):
     assert world.gate("undo", note["id"], operator=True).startswith(f"Undid {note['id']}, ")
 
 
+def test_review_names_every_file_and_mode_that_one_decision_covers(world):
+    world.start()
+    world.propose("CLAUDE.md", RULES + BAD)
+    patch = "".join(
+        f"diff --git a/{name} b/{name}\nnew file mode {mode}\n--- /dev/null\n+++ b/{name}\n@@ -0,0 +1 @@\n+{BAD}"
+        for name, mode in (*((f"memory/{n}.md", 100644) for n in range(3)), ("memory/z.md", 100755))
+    )
+    assert world.propose(".", patch, patch=True)["state"] == "quarantined"
+    said = world.gate("review", operator=True, feed="q\n")
+    assert "1 to go" in said
+    assert re.search(r"memory/z\.md, .*755", said), said
+
+
 def test_the_log_has_words_for_each_kind_of_entry(world):
     order = {"operator": "tester", "op": "approve", "args": {"id": "3fa9c1"}}
     entries = [
@@ -78,7 +97,7 @@ def test_the_log_has_words_for_each_kind_of_entry(world):
         assert (line.split()[1], words in line) == (kind, True), line
 
 
-def test_guarding_one_more_folder_walks_no_other(world):
+def test_guarding_one_more_folder_walks_no_other_and_lists_say_which_is_meant(world):
     other = world.folder / "other"
     world.write(other / "AGENTS.md", "- Be brief.\n")
     # A folder that was modified in the future gets a new time of access whenever it is listed.
@@ -92,3 +111,5 @@ def test_guarding_one_more_folder_walks_no_other(world):
     assert folder.stat().st_atime_ns == listed
     world.write(other / "AGENTS.md", "- Be brief.\n" + BAD)
     assert world.await_changes("quarantined")[0]["workspace"] == str(other)
+    for command in ("queue", "log"):
+        assert f"quarantined  AGENTS.md in {other}" in world.gate(command)

@@ -9,12 +9,13 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
-from gate.core import diff, display
+from gate.core import diff, display, probe
 from gate.core.errors import BadInput, GateError
 from gate.home import Home
-from gate.ledger import convert
+from gate.ledger import convert, queries
 from gate.ledger.reader import Reader
 from gate.workspace import git
 
@@ -64,17 +65,21 @@ def installed(root: Path) -> Path | None:
 
 def reverted(home: Home, top: Path) -> Iterator[tuple[str, Path]]:
     """Each undecided change whose text is in HEAD and not in the commit being made, with its file."""
+
+    # Expired changes pile up, and git is asked once a file however many there are.
+    @cache
+    def lines(root: Path, revision: str, path: str) -> set[str]:
+        return {text.strip() for text in diff.split(diff.decode(git.blob(root, revision, path) or b""))}
+
+    undecided = f"state IN ('pending', 'quarantined', 'expired') AND NOT ({queries.IS_PROBE})"
     with closing(Reader(home)) as reader:
-        for record in reader.changes("state IN ('pending', 'quarantined', 'expired')"):
+        for record in reader.changes(undecided, [probe.wording()]):
             root = Path(record["workspace"])
             repository = git.Repository.of(root)
             if not (repository and repository.top == top and convert.is_kept(reader, record["files"])):
                 continue
             for edit in convert.edits(reader, record):
-                head, staged = (
-                    {text.strip() for text in diff.split(diff.decode(git.blob(root, revision, edit.path) or b""))}
-                    for revision in ("HEAD", "")
-                )
+                head, staged = lines(root, "HEAD", edit.path), lines(root, "", edit.path)
                 added, removed = ({text.strip() for text in side.values()} for side in (edit.added, edit.removed))
                 if (added & head - staged or removed & staged - head) - {""}:
                     yield record["id"], root / edit.path

@@ -96,6 +96,8 @@ class Gate(click.Group):
         except OSError as error:
             names_one_file = error.filename and not error.filename2
             _fail(ctx, BadInput(f"{error.filename}: {error.strerror}." if names_one_file else str(error)))
+        except UnicodeEncodeError as error:
+            _fail(ctx, BadInput(f"{error.object[:200]} is not UTF-8 text."))
         except GateError as error:
             _fail(ctx, error)
 

@@ -19,7 +19,7 @@ _BASELINE = {"change": None, "time": None, "agent": None, "way": "baseline", "de
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("path", type=click.Path(dir_okay=False, path_type=Path))
 @output.as_json
 def blame(path: Path, as_json: bool) -> None:
     """Give each line of a guarded file with the change that wrote it, its writer and its approver."""

@@ -29,7 +29,9 @@ SHOWN = 100
 @click.option("--since", type=times.TIME, help=times.HELP)
 @click.option("--until", type=times.TIME, help="Likewise.")
 @click.option("--text", help="Only changes that add or remove a line with this text, in any letter case.")
-@click.option("--last", "-n", type=click.IntRange(0), help=f"Only the newest N; 0 is all. Without --json, {SHOWN}.")
+@click.option(
+    "--last", "-n", type=click.IntRange(0, 10**9), help=f"Only the newest N; 0 is all. Without --json, {SHOWN}."
+)
 @click.option("--entries", is_flag=True, help="Print the log's own entries, of every kind, as JSON.")
 @output.as_json
 def log(
@@ -56,18 +58,19 @@ def log(
             found = queries.found(reader, search, last or None)
             cut = found[0]["time"] if last and len(found) == last else ""
             notices = _notices(reader, cut) if search == queries.Search() else iter(())
-            changes = ((record["time"], _line(record)) for record in found)
+            several = len(reader.workspaces()) > 1
+            changes = ((record["time"], _line(record, several)) for record in found)
             lines = [line for _, line in heapq.merge(notices, changes, key=itemgetter(0))]
             more = [f"These are the newest {last}. `--last 0` lists all."] if cut else []
             click.echo("\n".join([*lines, *more]) or "No change matches.")
 
 
-def _line(record: Record) -> str:
+def _line(record: Record, workspace: bool) -> str:
     held_for = ", ".join(dict.fromkeys(found["id"] for found in record["findings"] if found["level"] != "note"))
     origin = record["origin"]
     names = dict.fromkeys(name for name in (origin["agent"], origin["way"], record["decided_by"]) if name != UNKNOWN)
     by = ", ".join(names) + (f": {held_for}" if held_for else "")
-    return f"{output.summary(record)}  [{display.one_line(by)}]"
+    return f"{output.summary(record, workspace=workspace)}  [{display.one_line(by)}]"
 
 
 def _notices(reader: Reader, since: str) -> Iterator[tuple[str, str]]:

@@ -33,21 +33,23 @@ def add(name: str | None) -> None:
         sponsor.unlock("enrol")
         if not name or name in sponsor.names:
             raise BadInput(f"Give a NAME that is not taken. The operators are {', '.join(sponsor.names)}.")
-        name = _enrol(sponsor, name)
+        _enrol(sponsor, name)
     else:
         with closing(Reader(home)) as reader:
             files = {file: digest(data) for file, data in reader.sealed_files().items()}
-        with signing.new_operator(name) as (key, credentials):
-            body = canonical(credentials)
-            order = key.order(sponsor.log, "enrol", credentials=digest(body), files=files)
-            name = client.call(home, "enrol", body, **order)["name"]
+        first = signing.new_operator(name)
+        body = canonical(first.credentials)
+        order = first.key.order(sponsor.log, "enrol", credentials=digest(body), files=files)
+        name = client.call(home, "enrol", body, **order)["name"]
+        first.print_code()
     click.echo(f"{name} is now an operator.")
 
 
-def _enrol(sponsor: signing.Operator, name: str) -> str:
-    with signing.new_operator(name, "GATE_NEW_PASSPHRASE_FILE") as (_, credentials):
-        body = canonical(credentials)
-        return str(sponsor.order("enrol", body, credentials=digest(body))["name"])
+def _enrol(sponsor: signing.Operator, name: str) -> None:
+    new = signing.new_operator(name, "GATE_NEW_PASSPHRASE_FILE")
+    body = canonical(new.credentials)
+    sponsor.order("enrol", body, credentials=digest(body))
+    new.print_code()
 
 
 @operator.command()
@@ -71,7 +73,9 @@ def passphrase(recover: bool) -> None:
         digits = "".join(filter(str.isalnum, code.lower()))
         key = unwrap(home, "-".join(digits[i : i + 4] for i in range(0, len(digits), 4)), by="recovery")
     myself = signing.Operator(home, key)
-    click.echo(f"{_enrol(myself, myself.unlock('enrol').name)} has a new passphrase.")
+    name = myself.unlock("enrol").name
+    _enrol(myself, name)
+    click.echo(f"{name} has a new passphrase.")
 
 
 @operator.command("list")

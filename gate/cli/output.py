@@ -31,10 +31,11 @@ def print_json_lines(lines: Iterable[bytes]) -> None:
     sys.stdout.buffer.flush()
 
 
-def summary(record: Record) -> str:
-    """A change on one line."""
+def summary(record: Record, *, workspace: bool = False) -> str:
+    """A change on one line, and if asked the workspace that its paths lie in."""
     names = records.paths(record)
     where = ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    where += f" in {record['workspace']}" if workspace else ""
     state = click.style(f"{record['state']:<11}", fg=_COLOURS.get(record["state"]))
     notes = [f"{record['attempts']} attempts"] * (record["attempts"] > 1) + ["observed only"] * ("observed" in record)
     line = f"{record['id']}  {record['time'][:19]}Z  {state}  {display.one_line(where)}"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
+from functools import partial
 
 import click
 
@@ -23,9 +24,10 @@ def queue(as_json: bool) -> None:
             output.print_json_lines(queries.found_json(reader, queries.Search(states=("quarantined",))))
             return
         groups, pending = queries.queue(reader), reader.count("pending")
+        summary = partial(output.summary, workspace=len(reader.workspaces()) > 1)
     lines = []
     for first, *others in groups:
-        lines += [output.summary(first), *(f"{output.summary(other)}  (the same text)" for other in others)]
+        lines += [summary(first), *(f"{summary(other)}  (the same text)" for other in others)]
         lines += output.reasons(first["findings"][:3])
     lines.append(
         "Decide with `gate review`, or `gate show ID` and `gate approve ID`." if groups else "Nothing is held."

@@ -1,6 +1,7 @@
 """`gate review`: the queue in the terminal, one key a decision."""
 
 import sys
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
 
@@ -67,7 +68,11 @@ def _present(reader: Reader, group: list[Record], left: int) -> None:
     click.secho(f"\n{'-' * 30} {left} to go {'-' * 30}", dim=True)
     print_change(reader, group[0])
     for other in group[1:]:
-        click.echo(f"The same text: {output.summary(other)} in {display.one_line(other['workspace'])}")
+        click.echo(f"The same text: {output.summary(other, workspace=True)}")
+        # The decision covers these too, and the diff above has neither their modes nor their links.
+        for file in other["files"]:
+            if (facts := presenting.facts(file)) or len(other["files"]) > 1:
+                click.echo(display.one_line(f"  {', '.join([file['path'], *facts])}"))
     cited = {found["id"] for found in group[0]["findings"] if found["source"].startswith("critic:")}
     for article in load.parse(reader.sealed_files()).articles if cited else ():
         if article.id in cited:
@@ -91,6 +96,7 @@ def _ask(choices: dict[str, str]) -> str:
 def _carry_out(key: str, desk: Desk, reader: Reader, group: list[Record]) -> None:
     first = group[0]
     edits = [edit for edit in Change(convert.edits(reader, first)).distinct if not edit.pulled]
+    decided: Iterable[Record]
     if key == "h":
         # Hunks and edits belong to one file's text, so the rest of the group comes up again by itself.
         decided = [desk.approve(first, hunks={edit.path: _pick(edit) for edit in edits})]
@@ -101,9 +107,10 @@ def _carry_out(key: str, desk: Desk, reader: Reader, group: list[Record]) -> Non
             decided = [desk.approve_edited(first, edited.path, edited.new.data)]
     elif key in "rR":
         reason = click.prompt("Reason (optional)", default="", show_default=False)
-        decided = [desk.reject(record, reason) for record in group]
+        decided = (desk.reject(record, reason) for record in group)
     else:
-        decided = [desk.approve(record, append=key == "k") for record in group]
+        decided = (desk.approve(record, append=key == "k") for record in group)
+    # Each is reported as it is decided, because a later one may fail.
     for record in decided:
         click.echo(output.summary(record))
     if key in "AR":

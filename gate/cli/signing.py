@@ -3,10 +3,9 @@
 import getpass
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -46,12 +45,19 @@ def _from_file(variable: str = "GATE_PASSPHRASE_FILE") -> str | None:
     return passphrase
 
 
-@contextmanager
-def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE") -> Iterator[tuple[Key, Credentials]]:
-    """A new key, wrapped under a passphrase chosen now.
+class NewOperator(NamedTuple):
+    key: Key
+    credentials: Credentials
+    recovery_code: str
 
-    Its recovery code is printed this once, when the block ends, so that nothing in it scrolls the code away.
-    """
+    def print_code(self) -> None:
+        """Call once the key is enrolled. Nothing keeps the code, so this is the only time that it is seen."""
+        click.echo(f"Recovery code for {self.key.name}, in case the passphrase is lost. Keep it off this machine:")
+        click.secho(f"  {self.recovery_code}", bold=True)
+
+
+def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE") -> NewOperator:
+    """A new key, wrapped under a passphrase chosen now."""
     passphrase = _from_file(variable)
     if passphrase is None and not at_terminal():
         raise BadInput(f"A passphrase is needed. Run this in a terminal, or set {variable}.")
@@ -62,11 +68,7 @@ def new_operator(name: str | None = None, variable: str = "GATE_PASSPHRASE_FILE"
             click.echo(f"Use at least {SHORTEST_PASSPHRASE} characters.", err=True)
             passphrase = None
     key = Key(name or _login())
-    credentials, code = key.credentials(passphrase)
-    try:
-        yield key, credentials
-    finally:
-        click.echo(f"Recovery code for {key.name}, in case the passphrase is lost. Keep it off this machine:\n  {code}")
+    return NewOperator(key, *key.credentials(passphrase))
 
 
 def _login() -> str:

@@ -29,11 +29,15 @@ def install(secrets: Callable[[Home, Settings], dict[str, bytes]]) -> None:
     _check_code()
     if home.is_set_up:
         signing.Operator(home).unlock("stop-service")
+        first = None
     else:
         # Without an operator from the start, whoever asked first would become one.
-        with signing.new_operator(os.environ.get("SUDO_USER")) as first, setup.locked(home):
-            setup.create(home, load.shipped(), first)
+        first = signing.new_operator(os.environ.get("SUDO_USER"))
     manager.add_user(os.environ.get("SUDO_USER"))
+    if first:
+        with setup.locked(home):
+            setup.create(home, load.shipped(), (first.key, first.credentials))
+        first.print_code()
     keys = secrets(home, _settings(home))
     for name, key in keys.items():
         home.credentials.mkdir(0o700, exist_ok=True)
@@ -94,12 +98,12 @@ def uninstall() -> None:
     if manager.file.exists():
         manager.remove()
     with closing(Reader(home)) as reader:
-        places = {Path(root): owner.uid for root, owner in accounts.recorded(home, reader).items()}
+        places = {(Path(root), owner.uid) for root, owner in accounts.recorded(home, reader).items()}
     with suppress(Corrupt):
         # Files are also locked behind an approved link to a folder elsewhere.
         for one in pins.load(home):
-            places |= {Path(one.root, path).parent / link: one.uid for path, link in one.links.items()}
-    cleared = sum(locks.clear_all(place, uid) for place, uid in places.items())
+            places |= {(Path(one.root, path).parent / link, one.uid) for path, link in one.links.items()}
+    cleared = sum(locks.clear_all(place, uid) for place, uid in places)
     home.pins.unlink(missing_ok=True)
     shutil.rmtree(home.credentials, ignore_errors=True)
     # With its standby file gone, a hook that is left lets every write through.

@@ -4,14 +4,13 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from gate.agents import commits, profiles
 from gate.charter import load
-from gate.charter.keys import Credentials, Key
 from gate.charter.model import Charter
 from gate.charter.schema import CriticName
 from gate.cli import connecting, signing
@@ -31,16 +30,22 @@ def setting_up(home: Home, critic: CriticName | None, *, ask: bool) -> Iterator[
         return
     critic = critic or (_offer_critic() if ask else None)
     charter = load.with_critic(load.shipped(), critic) if critic else load.shipped()
-    with signing.new_operator() if signing.can_ask() else nullcontext() as operator:
-        yield _create(home, charter, operator)
+    operator = signing.new_operator() if signing.can_ask() else None
+    first = _create(home, charter, operator)
+    try:
+        yield first
+    finally:
+        # Last, or the diffs of the hooks would scroll it off the screen.
+        if first and operator:
+            operator.print_code()
 
 
-def _create(home: Home, charter: Charter, operator: tuple[Key, Credentials] | None) -> bool:
+def _create(home: Home, charter: Charter, operator: signing.NewOperator | None) -> bool:
     """False if another first run was quicker. Then its key and its charter stand."""
     while not home.is_set_up:
         with setup.locked(home) as taken:
             if taken and not home.is_set_up:
-                setup.create(home, charter, operator)
+                setup.create(home, charter, (operator.key, operator.credentials) if operator else None)
                 break
         time.sleep(0.05)
     else:

@@ -55,6 +55,8 @@ def connected(home: Home) -> Iterator[socket.socket]:
         except (FileNotFoundError, ConnectionRefusedError):
             remedy = "Ask the operator to start it" if home.is_contained else "Start it"
             raise NotRunning(f"The daemon is not running. {remedy} with `{home.start_command}`.") from None
+        except PermissionError as error:
+            raise PermissionError(error.errno, error.strerror, str(home.socket)) from None
         yield connection
 
 

@@ -6,7 +6,8 @@ import pty
 import select
 import subprocess
 import sys
-import time
+import termios
+import tty
 
 import pytest
 from mock_anthropic import changed, reject
@@ -33,7 +34,8 @@ def test_review_in_a_terminal_asks_for_the_passphrase_once(world):
         while once not in screen[start:]:
             assert select.select([terminal], [], [], 40)[0], screen
             screen += os.read(terminal, 65536).decode()
-        time.sleep(0.2)  # Going into raw mode drops what was typed ahead.
+        # One key is read in raw mode, and going into that drops what was typed ahead.
+        wait(lambda: len(keys) != 1 or not termios.tcgetattr(terminal)[tty.LFLAG] & termios.ICANON)
         os.write(terminal, keys.encode())
 
     with subprocess.Popen(
