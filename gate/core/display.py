@@ -8,8 +8,13 @@ from gate.core import diff, secrets
 from gate.core.change import Edit, Version
 
 _UNUSUAL = re.compile(r"[^\x20-\x7e\n\t]")
-# Invisible, although Unicode files them as letters or marks.
-_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef]")
+# Unicode's default-ignorable code points, and the marks of interlinear annotation, as the inside of a character class.
+IGNORABLE = (
+    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f"
+    "\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+)
+# The two selectors that belong to many an emoji are left as they are.
+_BLANK = re.compile(f"(?![\ufe0e\ufe0f])[{IGNORABLE}]")
 
 
 def visible(text: str) -> str:

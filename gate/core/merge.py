@@ -1,5 +1,6 @@
 """Three-way merge. Edits to neighbouring lines do not conflict, and two insertions at one place both survive."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import replace
 
 from rapidfuzz import fuzz, process
@@ -43,20 +44,26 @@ def merge(base: str, ours: str, theirs: str, *, force: bool = False) -> str:
     merged: list[str] = []
     at = 0
     for hunk in _fine_hunks(old_keys, new_keys):
-        if any(_same(hunk, other) for other in moved):
+        # Hunks are in order, so those that touch this one are found without looking at the rest.
+        passed = bisect_left(moved, hunk.old_start, key=lambda other: other.old_end)
+        near = moved[passed : bisect_right(moved, hunk.old_end, key=lambda other: other.old_start)]
+        if any(_same(hunk, other) for other in near):
             continue
-        clashes = [other for other in moved if _overlap(hunk, other)]
+        clashes = [other for other in near if _overlap(hunk, other)]
         if clashes and not force:
             start = clashes[0].new_start
             now = " / ".join(clashes[0].added)[:200]
             raise Conflict(f"line {start + 1} has changed since this was written, and now reads {now!r}.")
         first = min(h.old_start for h in (hunk, *clashes))
         last = max(h.old_end for h in (hunk, *clashes))
-        start = max(at, first + sum(_growth(o) for o in moved if o.old_end <= first and o not in clashes))
-        end = last + sum(_growth(o) for o in moved if o in clashes or o.old_end <= first)
+        # How far our own changes above it have moved its first line.
+        above = bisect_right(moved, first, key=lambda other: other.old_end)
+        shift = moved[above - 1].new_end - moved[above - 1].old_end if above else 0
+        start = max(at, first + shift)
+        end = last + shift + sum(len(other.added) - len(other.removed) for other in clashes)
         added = new[hunk.new_start : hunk.new_end]
         if not hunk.removed:
-            added = added[_already_there(hunk, moved) :]
+            added = added[_already_there(hunk, near) :]
         merged += [*mine[at:start], *added]
         at = max(start, end)
     merged += mine[at:]
@@ -83,10 +90,6 @@ def _fine_hunks(old: list[str], new: list[str]) -> list[Hunk]:
                 fine.append(Hunk(i, j, tuple(old[i:a]), tuple(new[j:b])))
             i, j = a, b
     return fine
-
-
-def _growth(hunk: Hunk) -> int:
-    return len(hunk.added) - len(hunk.removed)
 
 
 def _same(a: Hunk, b: Hunk) -> bool:

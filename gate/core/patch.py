@@ -10,7 +10,12 @@ from unidiff.patch import Hunk, PatchedFile, PatchSet
 from gate.core import diff
 from gate.core.errors import BadInput
 
+_BOM = "\ufeff"
 _HEADERS = ("--- ", "+++ ", "@@ ", "diff --git ", "index ", "new ", "old mode", "deleted ", "rename ", "similarity ")
+_COLOURED = re.compile(rb"^\x1b\[[\d;]*+m(?:---|@@) ", re.MULTILINE)
+# In a quoted name, git spells a byte as three octal digits, or as in C.
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.?)", re.DOTALL)
+_ESCAPED = {bytes([letter]): bytes([byte]) for letter, byte in zip(b'abfnrtv"\\', b'\a\b\f\n\r\t\v"\\', strict=True)}
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,10 @@ class FilePatch:
 
     def apply(self, text: str) -> str:
         """Sections may have moved, but every line of context must be there. Raises BadInput otherwise."""
-        old = diff.split(text)
+        # A BOM that the patch does not name stays at the start, whatever becomes of the first line.
+        named = any(line.startswith(_BOM) for section in self.sections for _, line in section.lines)
+        bom = _BOM if text.startswith(_BOM) and self.target and not named else ""
+        old = diff.split(text.removeprefix(bom))
         keys = [_key(line) for line in old]
         new: list[str] = []
         at = shift = 0
@@ -57,13 +65,17 @@ class FilePatch:
                 elif mark == "+":
                     new.append(line.rstrip("\r\n") + ending if ending and line.endswith("\n") else line)
                 at += mark != "+"
-        return diff.join(new + old[at:])
+        return bom + diff.join(new + old[at:])
 
 
 def parse(data: bytes) -> list[FilePatch]:
     if b"\0" in data:
         raise BadInput("The patch is binary or UTF-16. Save it as UTF-8.")
-    lines = diff.split(diff.decode(data).removeprefix("\ufeff"))
+    if b"\r" in data and b"\n" not in data:
+        raise BadInput("The patch's lines end in a lone CR. Save it with LF or CRLF line endings.")
+    if _COLOURED.search(data):
+        raise BadInput("The patch has a terminal's colour codes. Make it with `git diff --no-color`.")
+    lines = diff.split(diff.decode(data).removeprefix(_BOM))
     if lines and not lines[-1].endswith("\n"):
         lines[-1] += "\n"
     if all(line.endswith("\r\n") for line in lines[:-1]):
@@ -109,10 +121,14 @@ def _name(header: str) -> str | None:
     header = header.rstrip("\r")
     if header.startswith('"') and header.endswith('"'):
         try:
-            header = diff.decode(diff.encode(header[1:-1]).decode("unicode_escape").encode("latin-1"))
-        except UnicodeError:
-            raise BadInput(f"The quoted name {header} in the patch cannot be read.") from None
+            header = diff.decode(_ESCAPE.sub(_unescaped, diff.encode(header[1:-1])))
+        except KeyError:
+            raise BadInput(f"The quoted name {header} in the patch has a backslash that git never writes.") from None
     return None if header == "/dev/null" else header
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 8)]) if len(escape[1]) == 3 else _ESCAPED[escape[1]]
 
 
 def _section(hunk: Hunk) -> Section:
@@ -126,7 +142,7 @@ def _section(hunk: Hunk) -> Section:
 
 
 def _key(line: str) -> str:
-    return line.rstrip("\r\n").removeprefix("\ufeff")
+    return line.rstrip("\r\n").removeprefix(_BOM)
 
 
 def _locate(expected: list[str], lines: list[str], guess: int, lowest: int) -> int | None:

@@ -53,6 +53,8 @@ _PLACEHOLDER = re.compile(
     r"|^\[?masked|^(?:pass(?:word|wd)?|secret|token|test|postgres|example)$"
     r"|^(?:os|process|env|config|settings|secrets|self)\.|^\w+://"
 )
+# What a reader is to fill in, as in `v2:<token>`.
+_SLOT = re.compile(r"<[A-Za-z_-]{3,}+>")
 # Terms that mix letters and digits without being random.
 _TERMS = re.compile(
     r"(?i)(?<![a-z0-9])(?:base(?:32|64)|sha\d{1,3}|oauth2|auth0|utf8|1password|k8s|s3|ec2|v\d{1,2}|[hre]s256|ed25519"
@@ -97,6 +99,7 @@ def _is_credential(match: re.Match[str]) -> bool:
 
 def _looks_random(value: str) -> bool:
     """Letters mixed with digits or signs, as no word, path, date or variable name has them."""
+    value = _SLOT.sub("", value)
     if _NAME_OR_PATH.fullmatch(value) or len(set(value)) < 5:
         return False
     return bool(_MIXED.search(_TERMS.sub("", value)))

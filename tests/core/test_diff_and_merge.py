@@ -114,6 +114,10 @@ def test_a_patch_as_people_save_it_applies(saved, ending):
         (PATCH + "+one more\n", "past the length"),
         (PATCH + "+++ smuggled\n", "past the length|cannot be read"),
         (PATCH.replace("-1,3", "-1,9"), "cannot be read"),
+        (PATCH.replace("\n", "\r"), "lone CR"),
+        ("".join(f"\x1b[1m{line}\x1b[m\n" for line in PATCH.splitlines()), "colour codes"),
+        (PATCH.replace("b/x.md", r'"b/\q.md"'), "backslash"),
+        (PATCH.replace("b/x.md", r'"b/\777.md"'), "backslash"),
         ("@@ -1 +1 @@\n-a\n+b\n", "cannot be read"),
         ("diff --git a/x b/x\nindex 1..2 100644\nBinary files a/x and b/x differ\n", "binary"),
         ("diff --git a/x b/x\nnew file mode 120000\n--- /dev/null\n+++ b/x\n@@ -0,0 +1 @@\n+/etc\n", "link"),
@@ -122,6 +126,25 @@ def test_a_patch_as_people_save_it_applies(saved, ending):
 def test_a_bad_patch_names_its_fault(text, cause):
     with pytest.raises(BadInput, match=cause):
         patch.parse(text.encode())
+
+
+@pytest.mark.parametrize(("quoted", "name"), [(r"caf\303\251 x", "café x"), (r"é\t\"a\"\\n", 'é\t"a"\\n')])
+def test_a_quoted_name_is_read_as_git_wrote_it(quoted, name):
+    (file,) = patch.parse(PATCH.replace("a/x.md", f'"a/{quoted}"').replace("b/x.md", f'"b/{quoted}"').encode())
+    assert (file.source, file.target) == (name, name)
+
+
+@pytest.mark.parametrize(
+    ("hunk", "result"),
+    [
+        ("@@ -1 +1 @@\n-a\n+b\n", "\ufeffb\n"),
+        ("@@ -1 +1,2 @@\n+b\n a\n", "\ufeffb\na\n"),
+        ("@@ -1 +1 @@\n-\ufeffa\n+a\n", "a\n"),
+    ],
+)
+def test_a_bom_stays_first_unless_the_patch_names_it(hunk, result):
+    (file,) = patch.parse(f"--- a/x.md\n+++ b/x.md\n{hunk}".encode())
+    assert file.apply("\ufeffa\n") == result
 
 
 @pytest.mark.parametrize(
