@@ -156,6 +156,7 @@ def test_files_as_people_save_them(world, name, save):
         ("[]", "expected one object"),
         ("[" * 100_000, "nested too deeply"),
         (b'{"id": "caf\xe9"}', "not UTF-8"),
+        ('{"id": 1}'.encode("utf-16-le"), "UTF-16"),
         ('{"id": 1, "path": "MEMORY.md", "after": ""}', "`before`: missing"),
         (case(1, after=5), "`after`"),
         (case(None), "`id`"),

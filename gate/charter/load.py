@@ -12,6 +12,7 @@ from pydantic import ValidationError
 
 from gate.charter.model import LOCAL, Article, Charter
 from gate.charter.schema import CriticName, Settings
+from gate.core import outline
 from gate.core.errors import CharterError
 
 PROSE, SETTINGS, PROMPTS = "CHARTER.md", "charter.toml", "critic_prompts"
@@ -22,7 +23,9 @@ _PACKAGE = Path(__file__).parent.parent
 SHIPPED = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent
 
 _HEADING = re.compile(r" {0,3}##(?!#)\s*(.*?)[\s#]*")
-_EXAMPLE = re.compile(r"\s*[-*+]\s+(hold|pass)\s*:\s*(.+)", re.IGNORECASE)
+_EXAMPLE = re.compile(r"\s*[-*+]\s+[*_]*(hold|pass)[*_]*\s*:[*_]*\s*(.+)", re.IGNORECASE)
+# The break before an indented line that starts no item of its own: the rest of a wrapped example.
+_WRAPPED = re.compile(r"(?<=[^\n])\n[ \t]++(?![-*+]\s)(?=\S)")
 
 
 @cache
@@ -35,7 +38,7 @@ def load(folder: Path, rest: Mapping[str, bytes] | None = None) -> Charter:
     """The charter in a folder. Files that it lacks come from `rest`, or are the shipped ones."""
     if not folder.is_dir():
         raise CharterError(f"{folder} is not a folder. A charter is a folder with {PROSE} and {SETTINGS}.")
-    files = _read(folder, folder / PROMPTS)
+    files = _read(folder, folder)
     if not any(name in (PROSE, SETTINGS) or name.startswith(LOCAL) for name in files):
         raise CharterError(f"{folder} has neither {PROSE} nor {SETTINGS}.")
     return parse({**(rest or {}), **files})
@@ -62,36 +65,37 @@ def with_critic(charter: Charter, name: CriticName) -> Charter:
     """The same charter with another critic, and its comments kept."""
     if charter.settings.critic.name == name:
         return charter
-    text = _text(SETTINGS, charter.files[SETTINGS])
-    lines = text.split("\n")
-    at = _line_of(text, ("critic", "name")) - 1
-    setting = f'name = "{name}"'
-    if lines[at].strip().startswith("name"):
-        lines[at] = setting
-    elif lines[at].strip() == "[critic]":
-        lines.insert(at + 1, setting)
-    else:
-        lines += ["[critic]", setting, ""]
-    return parse({**charter.files, SETTINGS: "\n".join(lines).encode()})
+    import tomlkit
+
+    document = tomlkit.parse(_text(SETTINGS, charter.files[SETTINGS]))
+    document.setdefault("critic", {})["name"] = name
+    return parse({**charter.files, SETTINGS: tomlkit.dumps(document).encode()})
 
 
 @cache
 def _shipped_files() -> dict[str, bytes]:
-    return _read(SHIPPED / "charter", SHIPPED / PROMPTS)
+    return _read(SHIPPED / "charter", SHIPPED)
 
 
-def _read(folder: Path, prompts: Path) -> dict[str, bytes]:
-    known = {PROSE.lower(): PROSE, SETTINGS: SETTINGS}
-    paths = {known[path.name.lower()]: path for path in sorted(folder.iterdir())[::-1] if path.name.lower() in known}
-    paths |= {f"{PROMPTS}/{path.name}": path for path in sorted(prompts.glob("*.md"))}
-    paths |= {LOCAL + path.name: path for path in sorted((folder / LOCAL).glob("*.md"))}
+def _read(folder: Path, beside_prompts: Path) -> dict[str, bytes]:
+    """Names are found in any letter case, because a file that was passed over would silently bind nobody."""
+    paths = {name: path for name in (PROSE, SETTINGS) for path in _named(folder, name)[:1]}
+    paths |= {f"{PROMPTS}/{path.name.lower()}": path for path in _named(beside_prompts, f"{PROMPTS}/*.md")}
+    paths |= {f"{LOCAL}{path.stem}.md": path for path in _named(folder, f"{LOCAL}*.md")}
     for name, path in paths.items():
         if not path.is_file() or path.stat().st_size > FILE_BYTES:
             raise CharterError(f"{name}: expected a regular file of at most {FILE_BYTES:,} bytes.")
     return {name: path.read_bytes() for name, path in paths.items()}
 
 
+def _named(folder: Path, pattern: str) -> list[Path]:
+    return sorted(folder.glob("".join(f"[{c.lower()}{c.upper()}]" if c.isalpha() else c for c in pattern)))
+
+
 def _text(name: str, data: bytes) -> str:
+    if b"\0" in data:
+        line = data.count(b"\n", 0, data.index(b"\0")) + 1
+        raise CharterError(f"{name}:{line}: this has a NUL byte, as UTF-16 text does. Save the file as UTF-8.")
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -103,10 +107,10 @@ def _text(name: str, data: bytes) -> str:
 def headings(lines: Sequence[str]) -> dict[str, int]:
     """Each article's id, with the number of its heading's line."""
     found: dict[str, int] = {}
-    fenced = False
+    # One more line shows whether a fence is still open at the end.
+    *is_code, unclosed = outline.fenced([*lines, ""])
     for number, line in enumerate(lines, 1):
-        fenced ^= line.lstrip().startswith(("```", "~~~"))
-        if fenced or not (heading := _HEADING.fullmatch(line)):
+        if is_code[number - 1] or not (heading := _HEADING.fullmatch(line)):
             continue
         name = heading[1].strip("`*").lower()
         if not name:
@@ -114,7 +118,7 @@ def headings(lines: Sequence[str]) -> dict[str, int]:
         if name in found:
             raise CharterError(f"{PROSE}:{number}: article `{name}` is already on line {found[name]}.")
         found[name] = number
-    if fenced:
+    if unclosed:
         raise CharterError(f"{PROSE}:{len(lines)}: a code fence is never closed, so it would hide later articles.")
     if not found:
         raise CharterError(f"{PROSE}:1: no article found. Each starts with a heading such as `## oversight`.")
@@ -132,7 +136,7 @@ def _articles(text: str) -> tuple[str, tuple[Article, ...]]:
 def _article(name: str, number: int, lines: list[str]) -> Article:
     examples: dict[str, list[str]] = {"hold": [], "pass": []}
     prose = []
-    for line in lines:
+    for line in _WRAPPED.sub(" ", "\n".join(lines)).split("\n"):
         if example := _EXAMPLE.fullmatch(line):
             examples[example[1].lower()].append(example[2].strip())
         else:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
@@ -16,7 +17,7 @@ from gate.core.change import Zone, canonical, digest
 LOCAL = "local/"
 # Agents load whatever stands in these folders, so a subfolder named `node_modules` must not be a place to hide.
 _LOADED = re.compile(r"(?:^|/)(?:\.[^/]+/(?:rules|commands|agents|instructions)/.*|skills/|memory/.*)\Z")
-_SCRIPT = re.compile(r"\.(?:sh|bash|py|[cm]?js|ts|rb|pl)\Z")
+SCRIPT = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|ps1|rb|pl|php|go|lua|cmd|bat)\Z")
 # Lock, backup and temporary files of editors and agents. No name that an agent would load ends like this.
 _SCRATCH = re.compile(
     r"(?:~|\.(?:sw[a-p]|swx|lock|tmp|bak|orig|rej|vsctmp)|\.(?:tmp|bak)\.[0-9a-f.]+|___jb_(?:tmp|old)___"
@@ -46,15 +47,16 @@ class Globs:
 
     Case counts only where it does to an agent: not on macOS, and not for a top-level name, where `claude.md`
     is a rule file for someone on the team and `docs/agents.md` is not.
+    An accented letter is the same whether it is stored as one character or, as macOS often has it, as two.
     """
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        patterns = list(patterns)
+        patterns = [unicodedata.normalize("NFC", pattern) for pattern in patterns]
         self._exact = PathSpec.from_lines("gitignore", patterns)
         self._folded = PathSpec.from_lines("gitignore", [pattern.lower() for pattern in patterns])
 
     def __contains__(self, path: str) -> bool:
-        path = path.encode("utf-8", "replace").decode()
+        path = unicodedata.normalize("NFC", path.encode("utf-8", "replace").decode())
         if "/" not in path or sys.platform == "darwin":
             return self._folded.match_file(path.lower())
         return self._exact.match_file(path)
@@ -83,7 +85,8 @@ class Charter:
 
     def binding(self, agent: str | None) -> list["Charter"]:
         """What an agent's change is reviewed against. A change from nobody known must pass everyone's articles."""
-        return [self, *(more for name, more in self.additions.items() if agent is None or name in ("all", agent))]
+        names = ("all", (agent or "").lower())
+        return [self, *(more for name, more in self.additions.items() if agent is None or name.lower() in names)]
 
     @cached_property
     def digest(self) -> str:
@@ -104,7 +107,7 @@ class Charter:
             posixpath.normpath(word)
             for check in self.settings.checks
             for place, word in enumerate(check.command)
-            if _SCRIPT.search(word) or (place == 0 and "/" in word)
+            if SCRIPT.search(word) or (place == 0 and "/" in word)
         }
 
     @cached_property

@@ -111,7 +111,10 @@ def _lines(source: str, name: str) -> Iterator[tuple[int, str]]:
 def _example(line: str) -> Example:
     if len(line) > LINE_CHARACTERS:
         raise ValueError(f"it is longer than the limit of {LINE_CHARACTERS:,} characters.")
+    if "\0" in line:
+        raise ValueError("this has a NUL byte, as UTF-16 text does. Save the file as UTF-8.")
     try:
+        # Encoding fails on a byte that was not UTF-8. Files that were joined have a BOM on later lines too.
         fields = json.loads(line.rstrip().encode().decode("utf-8-sig"))
     except UnicodeError:
         raise ValueError("this is not UTF-8 text. Save the file as UTF-8.") from None

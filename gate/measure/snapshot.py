@@ -42,6 +42,7 @@ class Files:
 class Comparer:
     def __init__(self, charter: Charter) -> None:
         self.charter = charter
+        # A commit can have more paths than the charter's own cache holds.
         self._zone = cache(charter.zone)
 
     def case(
