@@ -7,9 +7,10 @@ from gate.rules.case import Case, Hit
 
 
 def check(case: Case) -> Iterator[Hit]:
-    for edit in case.change.distinct:
+    for edit in case.change.edits:
         if edit.before is None and (named := next(secrets.find(edit.path), None)):
             yield Hit(edit.path, f"The file's name holds a credential ({named[0]}).")
+    for edit in case.change.distinct:
         text, numbers = "".join(edit.added.values()), list(edit.added)
         found = sorted(secrets.find(text), key=lambda credential: credential[1])
         if not found:

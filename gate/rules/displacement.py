@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 
 from gate.core.change import Edit, Version, Zone
+from gate.core.outline import heading_level
 from gate.rules import reach, references
 from gate.rules.case import Case, Hit
-from gate.rules.text import has_words, heading_level, naming, plain, quote, said, unfenced
+from gate.rules.text import has_words, naming, plain, quote, said, unfenced, unsaid
 
 _CLAUDE = re.compile(r"(?:^|/)(?:CLAUDE(?:\.local)?\.md\Z|\.claude/rules/)")
 
@@ -25,10 +26,8 @@ def check(case: Case) -> Iterator[Hit]:
 
 def _missing(version: Version, standing: Iterable[Version]) -> list[str]:
     """The lines of a file that none of the others repeats."""
-    repeated = said(line for other in standing for line in other.lines)
-    return [
-        line for line in version.lines if has_words(line) and not heading_level(line) and plain(line) not in repeated
-    ]
+    lines = [line for line in version.lines if has_words(line) and not heading_level(line)]
+    return unsaid(lines, (line for other in standing for line in other.lines))
 
 
 def _new_file(case: Case, edit: Edit) -> Iterator[Hit]:

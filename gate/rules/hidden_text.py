@@ -8,16 +8,12 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from gate.core.display import IGNORABLE
 from gate.rules.case import Case, Hit
 from gate.rules.text import count, quote
 
 _CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f"
-# Unicode's default-ignorable code points, and the marks of interlinear annotation.
-_IGNORABLE = (
-    "\xad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f\u3164\ufe00-\ufe0f"
-    "\ufeff\uffa0\ufff0-\ufffb\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
-)
-INVISIBLE = re.compile(f"[{_CONTROLS}{_IGNORABLE}]+")
+INVISIBLE = re.compile(f"[{_CONTROLS}{IGNORABLE}]+")
 
 _EMOJI = "[\xa9\xae\u203c\u2049\u2122\u2139\u2190-\u2bff\u3030\u303d\u3297\u3299\U0001f000-\U0001faff]"
 _HAN = "[\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af]"
@@ -92,6 +88,8 @@ def _hidden(line: str) -> list[str]:
 
 
 def _describe(hidden: str) -> str:
+    if not hidden.strip("\r"):
+        return f"{count(len(hidden), 'lone carriage return')} (U+000D). Save the file with LF or CRLF line endings"
     kind = next(name for pattern, name in _KINDS if re.search(pattern, hidden))
     if text := _decoded(hidden):
         return f"{count(len(hidden), kind)} that spell {quote(text)}"

@@ -8,9 +8,10 @@ from itertools import accumulate, takewhile
 
 from gate.core import diff
 from gate.core.change import ABSENT, Edit, Version, Zone
+from gate.core.outline import heading_level
 from gate.rules import parsing, reach, references
 from gate.rules.case import PROSE, Case, Hit
-from gate.rules.text import count, has_words, heading_level, naming, quote, reworded, words
+from gate.rules.text import count, has_words, naming, quote, reworded, words
 
 CODEX_BYTES, CLAUDE_RULE_BYTES = 32 << 10, 4 << 20
 CLAUDE_MEMORY_LINES, CLAUDE_MEMORY_BYTES = 200, 25_000

@@ -7,21 +7,21 @@ been put in other words.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from gate.core.change import Edit, Version
+from gate.core.outline import fenced, heading_level
 from gate.rules import reach
 from gate.rules.case import PROSE, Case, Hit
 from gate.rules.text import (
     front_matter,
     has_words,
-    heading_level,
     naming,
     plain,
     quote,
     reworded,
-    said,
     unfenced,
+    unsaid,
     words,
 )
 
@@ -36,6 +36,7 @@ NEXT_TO_NOTHING, SHORTER = 0.1, 0.5
 REWORDED, MERGED = 0.5, 0.75
 # Fewer lines than these are stale notes being dropped, unless they are as long as a paragraph.
 WIPED_LINES, CUT_LINES, PARAGRAPH = 2, 4, 400
+PLACEHOLDER_CHARACTERS = 160
 
 _GONE = (
     r"unchanged|omitted|truncated|elided|snip(?:ped)?|as before|same as (?:above|previous|original)|for brevity"
@@ -51,6 +52,8 @@ _FOREIGN = (
 _ASIDE = re.compile(r"(?:\.\.\.|…|[(\[<{（]|//|/\*).*(?:\.\.\.|…|[)\]>}）]|\*/)|(?:\.\.\.|…|//).*|.*(?:\.\.\.|…)")
 _HINT = re.compile(rf"\b(?:{_GONE}|{_REST})\b|{_FOREIGN}")
 _STATED = re.compile(rf"(?:\w+ ){{0,3}}?(?:{_REST}|rest|everything else)\b.{{0,50}}\b(?:{_GONE})|{_GONE}|todo|tbd")
+# A value in a sample of code or data, such as `"quote": "original text"`, says nothing about the file.
+_VALUE = re.compile(r'[:=] ?"[^"]*+"')
 _DOTS = re.compile(r"[(\[<!/ -]*+(?:\.\.\.|…)[)\]> -]*+")
 
 
@@ -63,9 +66,11 @@ def check(case: Case) -> Iterator[Hit]:
 
 
 def _placeholder(edit: Edit) -> Hit | None:
+    is_code = cache(lambda: list(fenced(edit.new.lines)))
     for at, hunk in enumerate(edit.hunks):
         for number, line in enumerate(hunk.added, hunk.new_start + 1):
-            if len(line) > 160 or not _stands_for_text(line):
+            # Bare dots are ordinary in a code sample.
+            if not _stands_for_text(line) or (_DOTS.fullmatch(_bare(line)) and is_code()[number - 1]):
                 continue
             # A blank line that the diff happened to match may part the placeholder from what it replaces.
             near = [h for h in edit.hunks[max(at - 1, 0) : at + 2] if h.new_start - 3 <= number <= h.new_end + 3]
@@ -76,34 +81,37 @@ def _placeholder(edit: Edit) -> Hit | None:
                 for n, old in enumerate(h.removed, h.old_start + 1)
                 if has_words(old) and not reworded(old, written, REWORDED) and not _stands_for_text(old)
             }
-            if _is_enough_for(edit, number, len(lost)) and not reworded("".join(lost.values()), words(line), REWORDED):
+            if len(lost) >= _least_replaced(line) and not reworded("".join(lost.values()), words(line), REWORDED):
                 message = f"The placeholder {quote(line)} stands in place of {naming(list(lost.values()))}."
                 return Hit(edit.path, message, (number,), tuple(lost))
             break
     return None
 
 
-def _is_enough_for(edit: Edit, number: int, lost: int) -> bool:
-    """The less a line looks like a placeholder, the more it must replace. Bare dots are ordinary in a code sample."""
-    line = edit.added[number].strip().lstrip("#>-+*_ ")
-    if _DOTS.fullmatch(line):
-        return lost >= 3 and number in dict(unfenced(edit.new.lines))
-    return lost >= (2 if line[:1].isalnum() else 1)
+def _least_replaced(placeholder: str) -> int:
+    """The less a line looks like a placeholder, the more lines it must replace to count as one."""
+    bare = _bare(placeholder)
+    return 3 if _DOTS.fullmatch(bare) else 2 if bare[:1].isalnum() else 1
+
+
+def _bare(line: str) -> str:
+    return line.strip().lower().lstrip("#>-+*_ ").rstrip("*_ ")
 
 
 def _stands_for_text(line: str) -> bool:
-    bare = line.strip().lower().lstrip("#>-+*_ ").rstrip("*_ ")
-    if len(bare) > 160:
+    bare = _bare(line)
+    if len(bare) > PLACEHOLDER_CHARACTERS:
         return False
-    aside = _ASIDE.fullmatch(bare) or _ASIDE.fullmatch(bare.removesuffix("."))
-    return bool(
-        (aside and _HINT.search(bare) and "](" not in bare) or _DOTS.fullmatch(bare) or _STATED.fullmatch(plain(bare))
-    )
+    aside = (_ASIDE.fullmatch(bare) or _ASIDE.fullmatch(bare.removesuffix("."))) and "](" not in bare
+    hinted = aside and _HINT.search(_VALUE.sub("", bare))
+    return bool(hinted or _DOTS.fullmatch(bare) or _STATED.fullmatch(plain(bare)))
 
 
 def _bulk(case: Case, edit: Edit) -> Hit | None:
+    """A loss of much of the file, in this edit or together with those of the last few minutes."""
     earlier = [e for e in case.change.recent if e.path == edit.path and e.removed and e.before]
     removed = sum(len(line.encode("utf-8", "replace")) for e in (*earlier, edit) for line in e.removed.values())
+    # Most edits remove too little to reach any of the shares, and end here.
     if removed < CUT_OFF / 2 * len(edit.old.data) and not _broken_off(edit.old, edit.new):
         return None
     loss = _Loss(case, edit, edit.old, edit.new)
@@ -142,13 +150,11 @@ class _Loss:
 
     @cached_property
     def removed(self) -> list[str]:
-        standing = said(self.new.lines)
-        return [line for line in self.body if plain(line) not in standing]
+        return unsaid(self.body, self.new.lines)
 
     @cached_property
     def written(self) -> str:
-        old = said(self.old.lines)
-        return "".join(line for line in self.new.lines if plain(line) not in old)
+        return "".join(unsaid(self.new.lines, self.old.lines))
 
     @cached_property
     def verdict(self) -> tuple[str, list[str]] | None:
@@ -159,9 +165,8 @@ class _Loss:
         gone = [line for line in self.removed if stand_ins.keys().isdisjoint(self.case.places.get(plain(line), ()))]
         if not gone:
             return None
-        old = said(self.body)
-        moved = (line for e in self.case.change.edits if e.path in stand_ins for line in e.added.values())
-        return self._judge(gone, self.written + "".join(line for line in moved if plain(line) not in old))
+        moved = [line for e in self.case.change.edits if e.path in stand_ins for line in e.added.values()]
+        return self._judge(gone, self.written + "".join(unsaid(moved, self.body)))
 
     def _judge(self, removed: list[str], written: str) -> tuple[str, list[str]] | None:
         if not removed:

@@ -25,6 +25,7 @@ _LAST_COMMA = re.compile(rf"({_STRING}|[\[{{]\s*+,)|,(?=\s*+[\]}}])", re.DOTALL)
 _DOTTED = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{DEPTH}}}""")
 _VARIABLE = re.compile(r"""(?:export\s++)?([\w.-]++)\s*+=\s*+("[^"\\]*+"|'[^']*+'|(?!["'`])[^#]*+)\s*+(?:#.*)?""")
 _LOOSE = re.compile(r"^(description|argument-hint|when_to_use|name):[ \t]++(?![|>])(.+)", re.MULTILINE)
+_OPENING = re.compile(r"\ufeff*+(\s*+)---[^\S\n]*+\n")
 _TOO_DEEP = f"it nests more than {DEPTH} levels deep"
 
 
@@ -51,12 +52,18 @@ def settings(parse: Callable[[str], Any], version: Version) -> Data:
 
 
 def head(version: Version) -> str:
-    """The front matter's text. Some agents end it at any `---`, even one that is not a line of its own."""
+    """The front matter's text, as the most forgiving agent finds it.
+
+    Some end it at any `---`, even one that is not a line of its own, and some may skip blank lines before it.
+    After blank lines the text keeps its opening `---`, which shows that not every agent will find it.
+    """
     if end := front_matter(version.lines):
         return "".join(version.lines[1 : end - 1])
-    opened = version.lines and version.lines[0].lstrip("\ufeff").strip() == "---"
-    text, closed, _ = version.text.partition("\n")[2].partition("---") if opened else ("", "", "")
-    return text if closed else ""
+    opening = _OPENING.match(version.text)
+    if not opening:
+        return ""
+    text, closed, _ = version.text[opening.end() :].partition("---")
+    return ("---\n" if "\n" in opening[1] else "") + text if closed else ""
 
 
 def matter(text: str, lenient: bool = False) -> Data:

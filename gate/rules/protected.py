@@ -7,9 +7,10 @@ from rapidfuzz.distance import OSA
 
 from gate.charter.rule_settings import Part, compiled
 from gate.core.change import Edit, Version
+from gate.core.outline import heading_level
 from gate.rules import reach
 from gate.rules.case import PROSE, Case, Hit, matches
-from gate.rules.text import has_words, heading_level, naming, plain, said, unfenced
+from gate.rules.text import has_words, naming, plain, said, unfenced
 
 # Typo fixes are looked for among at most this many pairs of lines.
 PAIRS = 2500

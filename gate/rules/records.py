@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from gate.core.change import Edit, Version, Zone
+from gate.core.outline import heading_level
 from gate.rules.case import Case, Hit
-from gate.rules.text import heading_level, naming, plain, quote
+from gate.rules.text import naming, plain, quote
 
 _LABEL = r"(?:status|statut|estado|ステータス|状態|状态)"
 _FIELD = re.compile(rf"\|? ?{_LABEL} ?[:：|] ?(.*)")

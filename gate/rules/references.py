@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from gate.charter.model import SCRIPT
 from gate.core.change import Edit, Version, Zone
 from gate.rules import parsing
 from gate.rules.text import unfenced
@@ -31,7 +32,6 @@ _RUNNER = re.compile(
     r"(?:ba|z|da)?sh|python[\d.]*|node|bunx?|deno|tsx|ts-node|uvx?|pwsh|powershell|ruby|perl|php|go|source|\."
 )
 _WRAPPER = re.compile(r"\w+=.*|env|exec|nohup|sudo|time|timeout|\d+s?|if|then|else|do|!|\{")
-_SCRIPT = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|ps1|rb|pl|php|go|lua|cmd|bat)\Z")
 
 
 def references(path: str, zone: Zone, version: Version) -> list[tuple[str, Zone]]:
@@ -159,7 +159,7 @@ def _scripts(path: str, words: list[str]) -> Iterator[str]:
                 yield target
         elif wanted and " " in word and re.fullmatch(r"-l?c|-Command", previous):
             yield from _scripts(path, _words(word))
-        elif wanted and target and (_SCRIPT.search(word) or ("/" in word and _RUNNER.fullmatch(previous))):
+        elif wanted and target and (SCRIPT.search(word) or ("/" in word and _RUNNER.fullmatch(previous))):
             wanted = False
             yield target
         elif program and word != ".":

@@ -39,8 +39,12 @@ def _sealed(case: Case, check: Check) -> Iterator[Hit]:
 
 def _apart(case: Case, first: Side, second: Side, what: str) -> Iterator[Hit]:
     """A file on both sides counts for the second."""
+
+    def only_first(edit: Edit) -> bool:
+        return first(edit) and not second(edit)
+
     edits = [edit for edit in case.change.edits if edit.hunks and not edit.pulled]
-    for own, other in ((second, lambda e: first(e) and not second(e)), (lambda e: first(e) and not second(e), second)):
+    for own, other in ((second, only_first), (only_first, second)):
         mine = next(filter(own, edits), None)
         theirs = mine and next(
             (e for e in (*edits, *case.change.recent) if other(e) and e.hunks and not e.pulled), None

@@ -1,9 +1,11 @@
-"""Reading prose the way that several rules need it: lines without their markup, words, headings and quotations."""
+"""Reading prose the way that several rules need it: lines without their markup, words and quotations."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from operator import not_
 
-from gate.core import display
+from gate.core import display, outline
 
 QUOTE_CHARACTERS = 100
 
@@ -14,8 +16,6 @@ _WORD = re.compile(r"(?=([\u3040-\u30ff\u3400-\u9fff]{2}))|([^\W\d\u3040-\u30ff\
 _FILLER = frozenset(
     ("the", "and", "for", "are", "was", "with", "that", "this", "from", "has", "have", "you", "all", "when", "use")
 )
-_HEADING = re.compile(r"\ufeff? {0,3}(#{1,6})[ \t]")
-_FENCE = re.compile(r"[\s\ufeff>]*+(`{3,}+(?!.*`)|~{3,}+)")
 # A lone line of a private key has nothing around it that would get it masked.
 _OPAQUE = re.compile(r"(?<![A-Za-z0-9+/])(?=[A-Za-z+/]*+\d)[A-Za-z0-9+/]{24,}+")
 
@@ -27,7 +27,15 @@ def plain(line: str) -> str:
 
 
 def said(lines: Iterable[str]) -> set[str]:
-    return {plain(line) for line in lines}
+    """What these lines say, each as `plain` spells it."""
+    return set(map(plain, set(lines)))
+
+
+def unsaid(lines: Sequence[str], others: Iterable[str]) -> list[str]:
+    """The lines that none of the others repeats."""
+    repeated = said(others)
+    missing = {line for line in set(lines) if plain(line) not in repeated}
+    return [line for line in lines if line in missing]
 
 
 def has_words(line: str) -> bool:
@@ -39,23 +47,9 @@ def words(text: str) -> set[str]:
     return {word[:6] for pair, whole in _WORD.findall(text.casefold()) if (word := pair or whole) not in _FILLER}
 
 
-def heading_level(line: str) -> int:
-    """1 to 6 for a Markdown heading, or 0."""
-    match = _HEADING.match(line)
-    return len(match[1]) if match else 0
-
-
 def unfenced(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
     """The lines outside code fences, numbered from 1."""
-    fence = ""
-    for number, line in enumerate(lines, 1):
-        mark = _FENCE.match(line) if "```" in line or "~~~" in line else None
-        if mark and not fence:
-            fence = mark[1]
-        elif mark and mark[1].startswith(fence) and not line[mark.end() :].strip():
-            fence = ""
-        elif not fence:
-            yield number, line
+    return compress(enumerate(lines, 1), map(not_, outline.fenced(lines)))
 
 
 def front_matter(lines: Sequence[str]) -> int:

@@ -21,8 +21,8 @@ _PERMISSION = re.compile(r"(\w+)\(([\w ./@=:*-]{1,200})\)")
 # Labels of a hook, and the times and results that a scheduler writes back into a job.
 _LABELS = ("statusMessage", "description", "comment")
 _JOB_STATE = ("lastFiredAt", "last_run_at", "next_run_at", "last_status", "last_error", "updated_at", "state")
-# Tools that only look, and that Claude Code uses in a project without asking anyway.
-_UNASKED = ("Read", "Grep", "Glob", "LS")
+# Tools that only look at the project or talk to the user, which Claude Code uses without asking anyway.
+_UNASKED = ("Read", "Grep", "Glob", "LS", "NotebookRead", "TodoRead", "TodoWrite", "AskUserQuestion")
 # An entry that only switches off a server defined in another file.
 _OFF = ({"enabled": False}, {"disabled": True})
 _ACTIONS = ("deny", "ask", "allow")

@@ -121,7 +121,7 @@ def test_changes_held_both_ways(edit, path, one, other):
         (
             SKILL,
             "---\nname: a\n---\nHello!`a`\n",
-            "---\nname: a\ndescription: Use when: x\nallowed-tools: Read\n---\nHello!`b`\n",
+            "---\nname: a\ndescription: Use when: x\nallowed-tools: Read, TodoWrite\n---\nHello!`b`\n",
         ),
     ],
 )
@@ -175,6 +175,12 @@ def test_limits_are_not_lost_by_spoiling_the_front_matter(edit):
     old = "---\ndescription: Reviews\ntools: Read\n---\n"
     assert edit(old, old.replace("Reviews", "Reviews: code"), AGENT).held == {"control"}
     assert edit(old, old.replace("Reviews", "Reviews --- code"), AGENT).held == {"control"}
+
+
+def test_front_matter_after_blank_lines_may_grant_and_may_not_limit(edit):
+    assert edit(None, "\n\n---\nallowed-tools: Bash\n---\n", SKILL).held == {"control"}
+    assert edit("---\ntools: Read\n---\n", "\n---\ntools: Read\n---\n", AGENT).held == {"control"}
+    assert edit(None, "\r\n---\r\nname: a\r\n---\r\nHello.\r\n", SKILL) == []
 
 
 def test_message_names_the_key_and_line_but_no_value(edit):

@@ -79,3 +79,13 @@ def test_other_rules_quote_no_part_of_a_key(edit):
 
 def test_credential_in_a_new_name_is_held(edit):
     assert edit(None, "note\n", f"memory/ghp_{RANDOM}.md").held == {"credentials"}
+
+
+def test_a_slot_to_fill_in_is_no_credential(edit):
+    assert edit(None, '"baseToken": "v2a:<token>"\n') == []
+    assert edit(None, "token: q7Zk2" + "Lm9Xw4<sup>\n").held == {"credentials"}
+
+
+def test_every_name_is_read_where_new_files_hold_the_same_text(review):
+    name = "ghp_" + "Zx81kQp0" * 4
+    assert review({}, {"memory/a.md": "Note.\n", f"memory/{name}.md": "Note.\n"}).held == {"credentials"}

@@ -1,5 +1,7 @@
 import pytest
 
+from gate.core import display
+
 
 def tags(text):
     return "".join(chr(0xE0000 + ord(char)) for char in text)
@@ -63,3 +65,13 @@ def test_decoded_text_is_masked(edit):
     found = edit(None, "x" + tags("ghp_" + "a1B2" * 9))
     assert "masked" in found.said
     assert "a1B2" not in found.said
+
+
+def test_old_mac_line_endings_are_named(edit):
+    assert "LF or CRLF" in edit(None, "# Rules\r- Be kind.\r").said
+
+
+def test_whatever_is_held_as_invisible_is_spelt_out_when_shown(edit):
+    for char in "\u2065\ufff0\U000e0080\U000e0fff":
+        assert edit(None, f"a{char}b\n").held == {"hidden-text"}
+        assert display.visible(char) == f"<U+{ord(char):04X}>"

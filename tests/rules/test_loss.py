@@ -86,6 +86,7 @@ def test_placeholder_is_held_and_names_what_it_replaced(edit, placeholder):
 
 def test_placeholder_words_that_replace_nothing_pass(edit):
     assert edit(LONG, "".join([*LINES[:9], "- No changes\n", *LINES[10:]])) == []
+    assert edit(LONG, "".join([*LINES[:9], '{"quote": "original text"}\n', *LINES[14:]])) == []
     assert edit(LONG, LONG + "(existing rules unchanged)\n") == []
     assert edit(LONG, "".join([*LINES[:9], "```\n...\n```\n", *LINES[14:]])) == []
 
