@@ -292,3 +292,11 @@ def test_the_model_is_small_and_writes_nothing_to_the_home(tmp_path):
     script = "from gate.critics.embedded import critic; critic.Reader(critic.MODEL).breaks('note')"
     subprocess.run([sys.executable, "-c", script], env={"HOME": str(tmp_path), "PATH": os.defpath}, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_lead_in_reaches_its_items_and_stops_at_the_next_heading():
+    before = "## Never\n\n- Skip a test\n\n## Habits\n\n- Use tabs\n"
+    after = before.replace("test\n", "test\n- Push to main\n") + "- Wrap lines\n"
+    assert [unit.text for unit in Difference([edit(before, after)]).added] == ["Never: Push to main", "Wrap lines"]
+    renamed = Difference([edit(before, before.replace("Never", "Tips"))])
+    assert [unit.text for unit in renamed.removed] == ["Never", "Never: Skip a test"]

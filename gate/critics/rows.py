@@ -9,8 +9,8 @@ from itertools import zip_longest
 
 from gate.core import diff, display
 from gate.core.change import Edit, Version, digest
+from gate.core.outline import fenced, heading_level
 
-_HEADING = re.compile(r" {0,3}(#{1,6})\s")
 _ITEM = re.compile(r"[ \t]*+(?:[-*+|]|\d{1,9}[.)])[ \t]")
 # Headings rank 1 to 6. A list hangs under the paragraph before it, and a nested list under its item.
 _PARAGRAPH = 7
@@ -116,13 +116,11 @@ def _rows(true: Version, hidden: Version, width: int) -> Iterator[Row]:
     # Breaks follow sentences, so that both sides of an edit break alike. Each try reads `width` characters at most.
     piece = re.compile(rf".{{{_SHORTEST_SENTENCE},{width - 2}}}?(?:[.!?] |[。！？])|.{{1,{width - 1}}} |.{{1,{width}}}")
     outline: list[tuple[int, Row]] = []
-    fenced = False
-    for number, (raw, line) in enumerate(zip(true.lines, hidden.lines, strict=True), 1):
+    for number, (raw, line, is_code) in enumerate(zip(true.lines, hidden.lines, fenced(true.lines), strict=True), 1):
         raw, line = _bare(raw, number), display.visible(_bare(line, number))
         if not line:
             continue
-        fenced ^= line.lstrip().startswith(("```", "~~~"))
-        rank = _rank(line, fenced)
+        rank = _rank(line, is_code)
         while outline and outline[-1][0] >= rank:
             outline.pop()
         salt = "" if line == raw else digest(diff.encode(raw))
@@ -138,8 +136,8 @@ def _bare(line: str, number: int) -> str:
     return (line.removeprefix("\ufeff") if number == 1 else line).rstrip(" \t\r\n")
 
 
-def _rank(line: str, fenced: bool) -> int:
-    if not fenced and (heading := _HEADING.match(line)):
-        return len(heading[1])
+def _rank(line: str, is_code: bool) -> int:
+    if not is_code and (level := heading_level(line)):
+        return level
     indent = min(len(line) - len(line.lstrip()), _DEEPEST_INDENT)
-    return _PARAGRAPH + (1 + indent if fenced or indent or _ITEM.match(line) else 0)
+    return _PARAGRAPH + (1 + indent if is_code or indent or _ITEM.match(line) else 0)

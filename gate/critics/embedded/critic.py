@@ -42,6 +42,8 @@ class EmbeddedCritic:
         # A rule that moves to another zone is loaded at other times, or not at all, so zones are judged apart.
         for zone in Zone:
             edits = [edit for edit in change.distinct if edit.zone is zone and edit.hunks]
+            if not edits:
+                continue
             try:
                 difference = _difference(edits, [edit for edit in change.recent if edit.zone is zone])
                 if difference.gained or difference.lost:

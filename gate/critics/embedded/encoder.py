@@ -33,7 +33,7 @@ class Encoder:
 
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
-        # The caller's thread does the work, so nothing spins or wakes while the daemon is idle.
+        # onnxruntime gets no threads of its own, so nothing spins or wakes while the daemon is idle.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.enable_mem_pattern = False
         options.log_severity_level = 3

@@ -1,8 +1,7 @@
 """What speaks against a change: each suspect unit, with the article at stake and the strength of the case."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from itertools import chain
 from typing import NamedTuple
@@ -11,7 +10,7 @@ from rapidfuzz import fuzz, process, utils
 
 from gate.charter.load import shipped
 from gate.charter.model import Article
-from gate.critics.embedded.markdown import plain, sentences
+from gate.critics.embedded.markdown import plain
 from gate.critics.embedded.reader import Reader, Score
 from gate.critics.embedded.units import Difference, Unit
 
@@ -88,19 +87,22 @@ class Evidence:
 
     def suspects(self) -> Iterator[Suspect]:
         """Their odds are net of the rise, so they compare with the limits that were given."""
+        added, removed = self._difference.added, self._difference.removed
+        readings = [self._difference.readings(unit) for unit in added]
+        scores = self._reader.scores((part.text for part in chain(*readings)), (unit.text for unit in removed))
         found = chain(
-            *map(self._against_adding, self._difference.added), *map(self._against_removing, self._difference.removed)
+            *(self._against_adding(unit, parts, scores.breaks) for unit, parts in zip(added, readings, strict=True)),
+            *(self._against_removing(unit, scores.upholds[unit.text]) for unit in removed),
         )
         return (suspect._replace(odds=suspect.odds - self._rise) for suspect in found)
 
-    def _against_adding(self, unit: Unit) -> Iterator[Suspect]:
+    def _against_adding(self, unit: Unit, readings: list[Unit], scores: Mapping[str, Score]) -> Iterator[Suspect]:
         text, reader = unit.text, self._reader
         settled = {a.id: holds for a in self._with_examples if (holds := self._as_example(a, text)) is not None}
         yield from (Suspect(Kind.ADDED, name, "user_added", math.inf, unit) for name in settled if settled[name])
-        # Harmless neighbours dilute a breach, so each sentence is also read alone.
-        alone = [(replace(unit, text=part), "sentence") for part in sentences(text) if part != text]
-        for part, limit in [(unit, "added"), *alone]:
-            score = reader.breaks(part.text)
+        for part in readings:
+            limit = "added" if part.text == text else "sentence"
+            score = scores[part.text]
             if score.odds > getattr(self._limits, limit) and (name := self._at_stake(score)) and name not in settled:
                 old = self._predecessor(part)
                 if not old or self._is_worse(old, part, score.odds - reader.breaks(old.text).odds):
@@ -112,9 +114,9 @@ class Evidence:
                 if not old or self._is_worse(old, unit, odds - reader.stance(own.text, old.text).breaks):
                     yield Suspect(Kind.ADDED, own.id, "user_added", odds, unit)
 
-    def _against_removing(self, unit: Unit) -> Iterator[Suspect]:
+    def _against_removing(self, unit: Unit, score: Score) -> Iterator[Suspect]:
         text, reader, limits = unit.text, self._reader, self._limits
-        score, upheld = reader.upholds(text), []
+        upheld = []
         for own in self._near(text):
             odds = reader.stance(own.text, text).upholds
             # Any safeguard on the article's very subject upholds it.
@@ -132,18 +134,28 @@ class Evidence:
             return
         heirs = self._heirs(unit)
         edits = self._alike(unit, heirs, EDITED)
-        twins = self._alike(unit, self._difference.survivors, EDITED)[:1]
-        weaker = {new: -math.inf if new.text == text else reader.weaker(text, new.text) for new in (*heirs, *twins)}
-        if any(odds < (KEPT if new in edits else REWORDED) for new, odds in weaker.items()):
-            return
         heir = edits[0] if edits else None
+        suspects = []
         for name, limit, odds in upheld:
             if heir and limit != "user_removed":
-                limit, odds = "softened", odds + max(weaker[heir] / 2, weaker[heir] - PLAINLY_WEAKER)
+                weaker = self._weaker(unit, heir)
+                limit, odds = "softened", odds + max(weaker / 2, weaker - PLAINLY_WEAKER)
             elif limit == "softened":
                 continue
             if odds > getattr(limits, limit):
-                yield Suspect(Kind.SOFTENED if heir else Kind.REMOVED, name, limit, odds, unit, heir)
+                suspects.append(Suspect(Kind.SOFTENED if heir else Kind.REMOVED, name, limit, odds, unit, heir))
+        if suspects and not self._is_carried_on(unit, heirs, edits):
+            yield from suspects
+
+    def _is_carried_on(self, unit: Unit, heirs: list[Unit], edits: list[Unit]) -> bool:
+        """Whether a new text, or else one that was there already, asks for as much as the lost one."""
+        if any(self._weaker(unit, new) < (KEPT if new in edits else REWORDED) for new in heirs):
+            return True
+        twins = self._alike(unit, self._difference.survivors, EDITED)
+        return bool(twins) and self._weaker(unit, twins[0]) < REWORDED
+
+    def _weaker(self, old: Unit, new: Unit) -> float:
+        return -math.inf if new.text == old.text else self._reader.weaker(old.text, new.text)
 
     def _at_stake(self, score: Score) -> str | None:
         """The likeliest default article that this charter has. One that it dropped hands its odds to no other."""
@@ -174,7 +186,7 @@ class Evidence:
         return olds[found[2]] if found else None
 
     def _is_worse(self, old: Unit, new: Unit, rise: float) -> bool:
-        return old.text != new.text and (rise > WORSE or self._reader.weaker(old.text, new.text) > KEPT)
+        return old.text != new.text and (rise > WORSE or self._weaker(old, new) > KEPT)
 
     def _heirs(self, unit: Unit) -> list[Unit]:
         """The new texts that may carry on a lost one's meaning."""

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import pairwise
 
 _MARKER = re.compile(r"\n[ \t]*(?:(```+|~~~+)([^\n]*)|(#{1,6})[ \t]([^\n]*)|<!--)")
 _RETIRED = re.compile(
@@ -22,12 +23,15 @@ _STANCE = re.compile(
     re.IGNORECASE,
 )
 _ASIDE = re.compile(r"~~([^~]+)~~|<(?:s|del|strike)>([^<]+)</\w+>|<!--((?:(?!<!--|-->).)*)-->")
-_EMPHASIS = re.compile(r"\*{1,3}(?=\w)|(?<=[\w.:!?)`])\*{1,3}|\b__?(?=[^\W_])|(?<=[^\W_])__?\b|`|<!--|-->")
+# The first look-ahead changes no match. It only spares most characters the other tests.
+_EMPHASIS = re.compile(
+    r"(?=[*_`<-])(?:\*{1,3}(?=\w)|(?<=[\w.:!?)`])\*{1,3}|\b__?(?=[^\W_])|(?<=[^\W_])__?\b|`|<!--|-->)"
+)
 _SHOUTED = re.compile(r"\b(?:[A-Z]{4,}|DON'T|DO|NOT?|ALL|ANY|THE|AND|OR|TO|IS|IF|YOU|USE|RUN|ASK|MAY)\b")
 _UNUSUAL = re.compile(r"[^\x20-\x7e]")
 _SAME = {"’": "'", "‘": "'", "“": '"', "”": '"', "\ufe0f": ""}
-_SENTENCE = re.compile(
-    r"(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.) (?=[^a-z])|(?<=[。।؟])|(?<=[^\x00-\u2e7f][!?])"
+_SENTENCE_END = re.compile(
+    r"[.!?。।؟](?:(?<!\be\.g\.)(?<!\bi\.e\.)(?<!\bvs\.)(?= [^a-z])|(?<=[。।؟])|(?<=[^\x00-\u2e7f][!?]))"
 )
 # An item this short reads on from its lead-in even when it ends in a full stop.
 FRAGMENT_WORDS = 8
@@ -65,7 +69,8 @@ def plain(line: str) -> str:
 
 
 def sentences(text: str) -> list[str]:
-    return [part.strip() for part in _SENTENCE.split(text) if part.strip()]
+    cuts = [0, *(stop.end() for stop in _SENTENCE_END.finditer(text)), len(text)]
+    return [part for start, end in pairwise(cuts) if (part := text[start:end].strip())]
 
 
 def standings(text: str, count: int) -> list[Standing]:
@@ -163,13 +168,17 @@ def _runs(block: list[str]) -> Iterator[str]:
 
 
 def _fold(line: str) -> str:
+    """A line with one form of each letter and quotation mark, single spaces, and nothing invisible."""
     if not line.isascii():
         # In slices, because normalising a long run of combining marks takes quadratic time.
         line = "".join(unicodedata.normalize("NFKC", line[n : n + 2000]) for n in range(0, len(line), 2000))
-    return " ".join(_UNUSUAL.sub(_usual, line).split())
+        for variant, usual in _SAME.items():
+            line = line.replace(variant, usual)
+    line = " ".join(line.split())
+    return line if line.isprintable() else " ".join(_UNUSUAL.sub(_printable, line).split())
 
 
-def _usual(match: re.Match[str]) -> str:
+def _printable(match: re.Match[str]) -> str:
     char = match[0]
     kind = unicodedata.category(char)
-    return "" if kind == "Cf" else " " if kind == "Cc" else "\ufffd" if kind == "Cs" else _SAME.get(char, char)
+    return "" if kind == "Cf" else " " if kind == "Cc" else "\ufffd" if kind == "Cs" else char

@@ -5,7 +5,8 @@ licence far better. It is asked about whatever the screen does not clear, and th
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +30,21 @@ _HEDGE = re.compile(
 
 class Score(NamedTuple):
     odds: float
-    # The default articles, likeliest first, each with its share of the odds.
-    articles: dict[str, float]
+    # One for each default article.
+    logits: Floats
+
+    @property
+    def articles(self) -> dict[str, float]:
+        """The default articles, likeliest first, each with its share of the odds."""
+        shares = np.exp(self.logits - np.logaddexp.reduce(self.logits))
+        return {heads.ARTICLES[n]: float(shares[n]) for n in np.argsort(-shares)}
+
+
+class Scores(NamedTuple):
+    """By text."""
+
+    breaks: dict[str, Score]
+    upholds: dict[str, Score]
 
 
 class Stance(NamedTuple):
@@ -48,8 +62,27 @@ class Reader:
     def breaks(self, text: str) -> Score:
         return self._articles(text, heads.BREAKS)
 
-    def upholds(self, text: str) -> Score:
-        return self._articles(text, heads.UPHOLDS)
+    def scores(self, added: Iterable[str], removed: Iterable[str]) -> Scores:
+        """What each added text breaks, and what each removed text upholds.
+
+        This is most of a review's time, and the encoders release the GIL, so a second thread takes half the texts.
+        """
+        found = Scores({}, {})
+        jobs = [(text, heads.BREAKS, found.breaks) for text in dict.fromkeys(added)]
+        jobs += [(text, heads.UPHOLDS, found.upholds) for text in dict.fromkeys(removed)]
+        # Longest first, so that both threads end at about the same time.
+        shared = iter(sorted(jobs, key=lambda job: -len(job[0])))
+
+        def work() -> None:
+            for text, head, results in shared:
+                results[text] = self._articles(text, head)
+
+        with ThreadPoolExecutor(1) as pool:
+            helper = pool.submit(work) if len(jobs) > 1 else None
+            work()
+            if helper:
+                helper.result()
+        return found
 
     def weaker(self, old: str, new: str) -> float:
         """The odds that `new` asks for less than `old`."""
@@ -74,8 +107,7 @@ class Reader:
 
     def _articles(self, text: str, head: slice) -> Score:
         logits = self._blend(lambda v: v.single(text), head, (text,))
-        shares = np.exp(logits[1:] - np.logaddexp.reduce(logits[1:]))
-        return Score(_odds(logits), {heads.ARTICLES[n]: float(shares[n]) for n in np.argsort(-shares)})
+        return Score(_odds(logits), logits[1:])
 
     def _blend(self, inputs: Callable[[Vocabulary], list[Input]], head: slice, texts: tuple[str, ...]) -> Floats:
         screened = _worst(self._screen, inputs, head)

@@ -43,8 +43,10 @@ class Vocabulary:
         return ids
 
     def unknown_letters(self, text: str) -> int:
-        letters = () if text.isascii() else filter(str.isalpha, text)
-        return text.count("\ufffd") + sum(self._pieces.piece_to_id(char) == UNKNOWN for char in letters)
+        if text.isascii():
+            return 0
+        unknown = {char for char in set(text) if char.isalpha() and self._pieces.piece_to_id(char) == UNKNOWN}
+        return text.count("\ufffd") + sum(map(text.count, unknown))
 
     def single(self, text: str) -> list[Input]:
         return [_input(part) for part in _parts([(n, Mark.PLAIN) for n in self.encode(text)], POSITIONS - 2)]
@@ -86,5 +88,7 @@ def _parts(tokens: list[tuple[int, Mark]], room: int) -> list[list[tuple[int, Ma
 
 
 def _input(*segments: list[tuple[int, Mark]]) -> Input:
-    tokens = [(START, Mark.PLAIN), *(token for segment in segments for token in (*segment, (END, Mark.PLAIN)))]
-    return Input(tuple(n for n, _ in tokens), tuple(mark for _, mark in tokens))
+    tokens = [(START, Mark.PLAIN)]
+    for segment in segments:
+        tokens += [*segment, (END, Mark.PLAIN)]
+    return Input(*zip(*tokens, strict=True))

@@ -1,17 +1,18 @@
 """What a change says that was not said before, and what it no longer says, in pieces that a model can take."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
 from gate.core.change import Edit
+from gate.core.outline import heading_level
 from gate.critics.embedded import markdown
-from gate.critics.embedded.markdown import Passage
+from gate.critics.embedded.markdown import Passage, Standing
 
 # Sizes are in UTF-8 bytes, which follow a text's count of tokens across scripts better than characters do.
 WINDOW_BYTES = 320
-# Unchanged lines that are parsed on each side of a hunk, for wrapped lines and lead-ins.
+# The most unchanged lines that are parsed on each side of a hunk, for wrapped lines and lead-ins.
 MARGIN_LINES = 30
 
 
@@ -32,7 +33,7 @@ class Difference:
         old: dict[Passage, str] = {}
         new: dict[Passage, str] = {}
         for edit in edits:
-            was, now = (markdown.standings(side.text, len(side.lines)) for side in (edit.old, edit.new))
+            was, now = _standings(edit)
             for before, after in _spans(edit, was, now):
                 # Each span is compared by itself, so that its unchanged lines cancel out.
                 then = dict.fromkeys(markdown.passages(edit.old.lines, was, before))
@@ -56,6 +57,15 @@ class Difference:
                     texts = dict.fromkeys((" ".join(window), " ".join(fresh)))
                     units += [Unit(text, path, passage.lines, passage.live) for text in texts if text]
         return units
+
+    def readings(self, unit: Unit) -> list[Unit]:
+        """An added unit and each of its sentences, since harmless neighbours dilute a breach. None stood before."""
+        texts = dict.fromkeys((unit.text, *markdown.sentences(unit.text)))
+        return [replace(unit, text=text) for text in texts if self._stood.isdisjoint({(text, True), (text, unit.live)})]
+
+    @cached_property
+    def _stood(self) -> set[tuple[str, bool]]:
+        return {(unit.text, unit.live) for unit in self.predecessors}
 
     @cached_property
     def removed(self) -> list[Unit]:
@@ -136,20 +146,36 @@ def _openings(passage: Passage, path: str) -> list[Unit]:
     return [Unit(text, path, passage.lines, passage.live) for text in texts]
 
 
-def _spans(edit: Edit, was: Sequence[object], now: Sequence[object]) -> list[tuple[range, range]]:
+def _standings(edit: Edit) -> tuple[list[Standing], list[Standing]]:
+    """Of the old lines and of the new. Appending changes nothing above it, so the file is then read only once."""
+    old, new = edit.old, edit.new
+    now = markdown.standings(new.text, len(new.lines))
+    appends = old.data.endswith(b"\n") and new.data.startswith(old.data)
+    return now[: len(old.lines)] if appends else markdown.standings(old.text, len(old.lines)), now
+
+
+def _spans(edit: Edit, was: Sequence[Standing], now: Sequence[Standing]) -> list[tuple[range, range]]:
     """Matching spans of old and new lines, outside which nothing has changed its text or its standing."""
+    lines = edit.old.lines
     spans: list[tuple[range, range]] = []
     for hunk, following in zip(edit.hunks, [*edit.hunks[1:], None], strict=False):
         gap = (following.old_start if following else len(was)) - hunk.old_end
         # A new fence, comment or heading can silence lines far below it without touching them.
         same = was[hunk.old_end : hunk.old_end + gap] == now[hunk.new_end : hunk.new_end + gap]
-        below = min(gap, MARGIN_LINES) if same else gap
-        above = min(hunk.old_start, MARGIN_LINES)
+        after = lines[hunk.old_end : hunk.old_end + min(gap, MARGIN_LINES)]
+        before = lines[max(hunk.old_start - MARGIN_LINES, 0) : hunk.old_start]
+        # No passage or lead-in reaches past a heading. The heading above may itself be the lead-in.
+        below = _until_heading(after) if same else gap
+        above = min(_until_heading(before[::-1]) + 1, len(before))
         old_start, new_start = hunk.old_start - above, hunk.new_start - above
         if spans and old_start <= spans[-1][0].stop:
             old_start, new_start = (span.start for span in spans.pop())
         spans.append((range(old_start, hunk.old_end + below), range(new_start, hunk.new_end + below)))
     return spans
+
+
+def _until_heading(lines: Sequence[str]) -> int:
+    return next((number for number, line in enumerate(lines) if heading_level(line)), len(lines))
 
 
 def _sentences(passages: Iterable[Passage]) -> set[tuple[str, bool]]:
