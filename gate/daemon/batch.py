@@ -1,10 +1,11 @@
 """Changes that are recorded and written as one: they share a commit, and a file that several change is written once."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 
-from gate.core.change import Edit
+from gate.core.change import Edit, Version
 from gate.core.errors import Unavailable
 from gate.ledger.records import Record
 from gate.workspace.landing import Landing
@@ -19,6 +20,10 @@ class Batch:
         self.is_recorded = False
         # Whether a locked file has come or gone, so that other flags are needed.
         self.moves_locks = False
+        # By workspace: what the files hold that are about to be replaced.
+        self.replaced: defaultdict[str, dict[str, Version | None]] = defaultdict(dict)
+        # The writes to take back, change by change.
+        self.refused: defaultdict[Workspace, list[Sequence[str]]] = defaultdict(list)
         self._paths: dict[Workspace, dict[str, None]] = {}
         self._undo: list[Callable[[], None]] = []
 
@@ -48,6 +53,7 @@ class Batch:
                 landing.prepare()
             except OSError as error:
                 raise Unavailable(f"The file cannot be written: {error.strerror}.") from error
+            self.replaced[str(workspace.root)] |= {path: workspace.standing(path) for path in landing.versions}
             landings.append(landing)
         return landings
 

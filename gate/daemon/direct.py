@@ -2,12 +2,16 @@
 
 import logging
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 
 from gate.core.change import Edit, Zone
 from gate.core.errors import GateError
+from gate.daemon import batching
 from gate.daemon.branches import POLL_SECONDS, Branches
+from gate.daemon.engine import Versions
 from gate.daemon.latecomers import WRITER_SECONDS, Latecomers
 from gate.daemon.pipeline import Job, Pipeline
 from gate.daemon.sameness import SharedFiles, moved_folder
@@ -51,6 +55,19 @@ class DirectWrites:
         """Have these paths compared with their approved versions. Any thread may call this."""
         for path in paths:
             self._paths.put((workspace, path))
+
+    def sift(self, workspace: Workspace, paths: Iterable[str]) -> None:
+        """As `mark`, for many paths of which few will differ. They are read here, so that no write waits for that."""
+        self.mark(workspace, [path for path in paths if not self._is_as_approved(workspace, path)])
+
+    def _is_as_approved(self, workspace: Workspace, path: str) -> bool:
+        with suppress(OSError):
+            seen = workspace.read(path)
+            if (seen.version, seen.inode) == (workspace.files.get(path), workspace.inode(path)):
+                if seen.version:
+                    self._watcher.watch(workspace.root, path)
+                return path not in workspace.known
+        return False
 
     def note_deletion(self, workspace: Workspace) -> None:
         self._last_deletion[workspace] = time.monotonic()
@@ -106,8 +123,9 @@ class DirectWrites:
             for path in self._missing[workspace]:
                 self._paths.put((workspace, path), wait, due[path])
                 del changed[path]
-        for group in _groups(workspace, changed):
-            self._submit(workspace, {path: changed[path] for path in sorted(group)})
+        self._submit(
+            workspace, *({path: changed[path] for path in sorted(group)} for group in _groups(workspace, changed))
+        )
 
     def _submit_granted(self, workspace: Workspace, changed: dict[str, Seen], due: dict[str, float]) -> None:
         """A tool writes the files of one approved change one by one. Take them out of `changed` as one."""
@@ -157,7 +175,20 @@ class DirectWrites:
             until = now + QUIET_SECONDS  # The deleted text may be moving into a file that is being judged.
         return max(0, min(until, since + DELETION_SECONDS) - now)
 
-    def _submit(self, workspace: Workspace, seen: dict[str, Seen]) -> None:
+    def _submit(self, workspace: Workspace, *changes: dict[str, Seen]) -> None:
+        waiting, failures = deque(changes), list[Exception]()
+        while waiting and not failures:
+            for seen, answer in batching.take_some(self._engine, waiting, partial(self._screen, workspace)):
+                if isinstance(answer, Exception):
+                    failures.append(answer)
+                    _forget(workspace, {path: found.version for path, found in seen.items()})
+                elif answer:
+                    self._send_to_critic(answer)
+        if failures:
+            raise failures[0]
+
+    def _screen(self, workspace: Workspace, seen: dict[str, Seen]) -> Job | None:
+        """The write's job, if it stays in its file for a critic."""
         pipeline = self._pipeline
         live = {path: found.version for path, found in seen.items()}
         edits = tuple(
@@ -170,19 +201,19 @@ class DirectWrites:
         job = Job(workspace, edits, Origin(way="direct", agent=UNKNOWN), live)
         self._latecomers.expect(job, seen)
         workspace.known.update(live)
-        try:
-            if pipeline.screen(job):
-                return
-            assert job.case is not None
-            if not pipeline.observing and not pipeline.reviewer.is_quick(job.case):
-                pipeline.postpone(job)
-                return
-        except BaseException:
-            _forget(job)
-            raise
-        self._judging |= {(workspace, path): job for path in live}
-        self._critics.submit(lambda: self._judge(job, list(live)))
-        if not pipeline.observing:
+        if pipeline.screen(job):
+            return None
+        assert job.case is not None
+        if pipeline.observing or pipeline.reviewer.is_quick(job.case):
+            return job
+        pipeline.postpone(job)
+        return None
+
+    def _send_to_critic(self, job: Job) -> None:
+        paths = list(job.live)
+        self._judging |= {(job.workspace, path): job for path in paths}
+        self._critics.submit(lambda: self._judge(job, paths))
+        if not self._pipeline.observing:
             self._deadlines.put(job, VERDICT_SECONDS)
 
     def _judge(self, job: Job, paths: list[str]) -> None:
@@ -196,7 +227,7 @@ class DirectWrites:
                 if job.record:
                     self._pipeline.reviewing.discard(job.record["id"])
                 else:
-                    _forget(job)
+                    _forget(job.workspace, job.live)
                 self._release(job, paths)
                 if failure:
                     self._evict(job.workspace, paths, failure)
@@ -223,11 +254,11 @@ class DirectWrites:
         self.mark(job.workspace, paths if job.record else ())
 
 
-def _forget(job: Job) -> None:
+def _forget(workspace: Workspace, live: Versions) -> None:
     """A write that could not be put on record must count as news next time."""
-    for path, version in job.live.items():
-        if not job.record and job.workspace.known.get(path, job) is version:
-            del job.workspace.known[path]
+    for path, version in live.items():
+        if path in workspace.known and workspace.known[path] is version:
+            del workspace.known[path]
 
 
 def _with_successors(workspace: Workspace, deleted: set[str], changed: dict[str, Seen]) -> set[str]:

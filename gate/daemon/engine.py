@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -143,13 +144,13 @@ class Engine:
                 assert edits is not None
                 batch.approve(self.workspace_for(moved), edits)
             elif live:
-                intents.save(self.ledger, self.workspaces, moved["workspace"], live)
+                batch.replaced[moved["workspace"]] |= live
             batch.records.append(moved)
         return moved
 
     @contextmanager
     def gathering(self, batch: Batch) -> Iterator[Batch]:
-        """The transitions in the block take effect together at its end, or not at all. None may take a write back.
+        """The transitions in the block take effect together at its end, or not at all.
 
         1. Write beside the targets. 2. Log, with the intent. 3. Rename. A crash after 2 is finished at start-up.
         """
@@ -162,9 +163,8 @@ class Engine:
                 with self.ledger.transaction():
                     yield batch
                     landings = batch.prepare(stack)
-                    for landing in landings:
-                        standing = {path: landing.workspace.standing(path) for path in landing.versions}
-                        intents.save(self.ledger, self.workspaces, str(landing.workspace.root), standing)
+                    for root, versions in batch.replaced.items():
+                        intents.save(self.ledger, self.workspaces, root, versions)
             except BaseException:
                 batch.undo()
                 raise
@@ -173,6 +173,12 @@ class Engine:
             batch.is_recorded = True
             for landing in landings:
                 self._commit(landing)
+        for workspace, changes in batch.refused.items():
+            if len(changes) > 1:
+                self.restore(workspace, chain(*changes))
+            # One file that cannot be restored stops those that are with it, so what is left goes change by change.
+            for paths in changes:
+                self.take_back(workspace, [path for path in paths if path in workspace.known])
         if batch.moves_locks:
             self.relock()
         for record in batch.records:
@@ -207,7 +213,10 @@ class Engine:
 
     def take_back(self, workspace: Workspace, paths: Sequence[str], *, recorded: bool = True) -> None:
         """Restore paths that hold unapproved text. On a full disk, better no text there than that."""
-        if self.restore(workspace, paths, recorded=recorded):
+        if self._batch:
+            self._batch.refused[workspace].append(paths)
+            return
+        if not paths or self.restore(workspace, paths, recorded=recorded):
             return
         self._release_reserves()
         if self.restore(workspace, paths, recorded=recorded):

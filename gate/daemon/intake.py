@@ -1,6 +1,5 @@
 """Proposals on their way to a verdict. Those that arrive together are screened in turn, and share a batch."""
 
-import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,14 +8,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from gate.core.errors import GateError
+from gate.daemon import batching
 from gate.daemon.backlog import is_queued
-from gate.daemon.batch import Batch
 from gate.daemon.pipeline import Job, Pipeline
 from gate.daemon.workers import Agenda
 from gate.ledger.records import Record
-
-# A batch takes no more proposals after this long, because a write that must be taken back waits for it.
-BATCH_SECONDS = 0.01
 
 # Makes a proposal's job from today's approved versions. It is called with the lock held, and again if a batch fails.
 Draft = Callable[[], Job]
@@ -61,26 +57,12 @@ class Intake:
         waiting = deque(due)
         while waiting:
             with self._engine.lock:
-                answers = self._screen_some(waiting)
-            for arrival, answer in answers.items():
+                answers = batching.take_some(self._engine, waiting, self._screen)
+            for arrival, answer in answers:
                 if isinstance(answer, Job):
                     arrival.screened.set_result(answer)
                 else:
                     arrival.screened.set_exception(answer)
-
-    def _screen_some(self, waiting: deque[_Arrival]) -> dict[_Arrival, Job | Exception]:
-        """Take as many off the front as one batch has time for."""
-        taken, batch, deadline = [waiting.popleft()], Batch(), time.monotonic() + BATCH_SECONDS
-        try:
-            with self._engine.gathering(batch):
-                answers = {taken[0]: self._screen(taken[0])}
-                while waiting and time.monotonic() < deadline:
-                    taken.append(arrival := waiting.popleft())
-                    answers[arrival] = self._screen(arrival)
-        except Exception as error:
-            # One proposal's trouble must be no other's, so each is tried again by itself.
-            return {arrival: error if batch.is_recorded else self._screen_alone(arrival) for arrival in taken}
-        return answers
 
     def _screen(self, arrival: _Arrival) -> Job | Exception:
         """The job is on record after this, unless a quick critic is to follow."""
@@ -91,9 +73,3 @@ class Intake:
         if not self._pipeline.screen(job) and job.case and not self._pipeline.reviewer.is_quick(job.case):
             self._pipeline.postpone(job)
         return job
-
-    def _screen_alone(self, arrival: _Arrival) -> Job | Exception:
-        try:
-            return self._screen(arrival)
-        except Exception as error:
-            return error

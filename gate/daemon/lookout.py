@@ -104,7 +104,7 @@ class Lookout:
                 self._roots[workspace] = inode
             else:
                 self._walk(workspace, ".gate")
-                self.direct.mark(workspace, workspace.named())
+                self.direct.sift(workspace, workspace.named())
 
     def _on_event(self, root: Path, path: str, sign: Sign) -> None:
         workspace = self._engine.workspaces.get(root)
@@ -154,16 +154,16 @@ class Lookout:
                 self._watch(workspace.root, folder)
             return wanted
 
-        below = start and start + "/"
+        below, found = start and start + "/", []
         if not os.path.islink(workspace.root / start) or start in workspace.files:
             for path, is_link in workspace.tree.walk(start, enter):
                 if path.startswith(STAGING + "/"):
                     self._staging.mark(workspace, path)
                 elif workspace.zone(path) or (is_link and workspace.link_zone(path)):
-                    self.direct.mark(workspace, [path])
+                    found.append(path)
                 elif tidy and TEMPORARY.fullmatch(basename(path)):
                     self._tidy(workspace, path)
-        self.direct.mark(workspace, (path for path in workspace.named() if path.startswith(below)))
+        self.direct.sift(workspace, {*found, *(path for path in workspace.named() if path.startswith(below))})
 
     def _watch(self, root: Path, folder: str) -> None:
         try:

@@ -283,8 +283,7 @@ class Pipeline:
         # A path that has been replaced since, by another change, is no longer this job's to restore.
         paths = [path for path, version in job.live.items() if path in known and known[path] is version]
         job.live = {}
-        if paths:
-            self.engine.take_back(job.workspace, paths)
+        self.engine.take_back(job.workspace, paths)
 
 
 def _failure(error: Exception) -> Finding:

@@ -9,7 +9,7 @@ import pytest
 from world import MEMORY, TOKEN, wait
 
 from gate.core.errors import BadInput
-from gate.daemon import intake, proposals
+from gate.daemon import batching, intake, proposals
 from gate.daemon.engine import Engine
 from gate.daemon.pipeline import Job, Pipeline
 from gate.ledger.records import Origin
@@ -19,7 +19,7 @@ from gate.workspace import writer
 @pytest.fixture
 def together(world, monkeypatch):
     """Submits proposals so that all are waiting when the batch begins, and gives each one's state or error."""
-    monkeypatch.setattr(intake, "BATCH_SECONDS", 1000)
+    monkeypatch.setattr(batching, "BATCH_SECONDS", 1000)
 
     def submit(*sent):
         with closing(Engine(world.init().home)) as engine, ThreadPoolExecutor(len(sent) + 1) as pool:
