@@ -89,7 +89,7 @@ class Checker:
 
     def _compare(self, rows: list[Any], start: int, stop: int, found: Stretch) -> None:
         indexed = {row[0]: row for row in self._db.execute(f"{_CHANGES} n >= ? AND n < ?", (start, stop))}
-        texts: set[str] = set()
+        texts: list[str] = []
         versions: list[index.Row] = []
         touched: list[index.Row] = []
         cited: list[index.Row] = []
@@ -100,7 +100,7 @@ class Checker:
                 raise Corrupt(f"Entry {seq} was edited.")
             if authority.concerns(entry):
                 found.signed.append((entry, self._entry(entry["previous"]) if "previous" in entry else None))
-            texts.update(records.texts_named(entry))
+            texts += records.texts_named(entry)
             versions += index.versions(entry)
             if kind != "change":
                 continue
@@ -118,9 +118,17 @@ class Checker:
                     cited += index.cited(record, n)
         sums = {"versions": _sum(versions), "touched": _sum(set(touched)), "cited": _sum(cited)}
         found.sums.update(sums, begun=begun, ended=ended)
-        lost = "SELECT value FROM json_each(?) WHERE NOT EXISTS (SELECT 1 FROM texts WHERE digest = value)"
-        if missing := self._db.execute(lost, (index.dumps(sorted(texts)),)).fetchone():
-            raise Corrupt(f"The stored text {missing[0]} is missing.")
+        self._require(texts)
+
+    def _require(self, names: list[str]) -> None:
+        """Most texts were stored one after another, by these very entries. One read finds those."""
+        wanted, listed = set(names), "IN (SELECT value FROM json_each(?))"
+        last = f"SELECT max(id) FROM texts WHERE digest {listed}"
+        run = f"SELECT digest FROM texts WHERE id <= ({last}) ORDER BY id DESC LIMIT ?"
+        wanted.difference_update(*self._db.execute(run, (index.dumps(names[-64:]), len(wanted))))
+        rest = self._db.execute(f"SELECT digest FROM texts WHERE digest {listed}", (index.dumps(list(wanted)),))
+        if missing := wanted.difference(*rest):
+            raise Corrupt(f"The stored text {min(missing)} is missing.")
 
     def _is_indexed(self, entry: Entry, row: index.Row) -> bool:
         """Byte for byte, so that no parser can read anything else from the row."""

@@ -17,6 +17,7 @@ Row = tuple[Any, ...]
 NO_MESSAGES = sha256(b"[]").hexdigest()
 _HUMAN = ("operator:", "precedent:", "branch:")
 _decode, _encode = fast.Decoder().decode, fast.Encoder().encode
+_spell = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def loads(data: bytes) -> Any:
@@ -28,12 +29,12 @@ def loads(data: bytes) -> Any:
 
 
 def dumps(value: object) -> str:
-    """As `json.dumps` spells it, which is in printable ASCII, but several times faster for the usual value."""
+    """Compact JSON in printable ASCII, as `json.dumps` spells it, but several times faster for the usual value."""
     try:
-        text = fast.format(_encode(value), indent=0).decode("ascii")
+        text = _encode(value).decode("ascii")
     except UnicodeError:
-        return json.dumps(value)
-    return json.dumps(value) if "\x7f" in text else text
+        return _spell(value)
+    return _spell(value) if "\x7f" in text else text
 
 
 def said_digest(said: bytes) -> str:
@@ -75,26 +76,13 @@ def cited(record: Any, n: int) -> set[Row]:
     }
 
 
-def _ref(ref: Any) -> str:
-    """Only a link's target can be other than ASCII."""
-    return json.dumps(ref) if "link" in ref else _encode(ref).decode()
-
-
 def versions(entry: Entry) -> list[Row]:
     workspace, files = records.approved_by(entry)
-    record = entry["record"] if entry["kind"] == "change" else None
-    change_id, by_human = (record["id"], int(record["decided_by"].startswith(_HUMAN))) if record else (None, 0)
-    return [
-        (
-            workspace,
-            path_key(file["path"]),
-            entry["seq"],
-            entry["time"],
-            file["zone"],
-            file["after"] and _ref(file["after"]),
-            change_id,
-            _encode(file["spans"]).decode(),
-            by_human,
-        )
-        for file in files
-    ]
+    change_id, by_human, rows = None, False, []
+    if record := entry.get("record"):
+        change_id, by_human = record["id"], record["decided_by"].startswith(_HUMAN)
+    for file in files:
+        place, after = path_key(file["path"]), file["after"] and dumps(file["after"])
+        spans = dumps(file["spans"])
+        rows.append((workspace, place, entry["seq"], entry["time"], file["zone"], after, change_id, spans, +by_human))
+    return rows

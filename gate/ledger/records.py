@@ -112,13 +112,22 @@ def without_messages(record: Record) -> dict[str, Any]:
 
 def files_named(entry: Entry) -> list[FileRecord]:
     """Every file of which this entry has a version."""
+    files: list[FileRecord] = []
     if entry["kind"] == "change":
-        return [*entry["record"]["files"], *(entry["attempt"]["files"] if "attempt" in entry else ())]
-    return entry["files"] if entry["kind"] == "baseline" else []
+        files = entry["record"]["files"]
+    elif entry["kind"] == "baseline":
+        files = entry["files"]
+    return files + entry["attempt"]["files"] if "attempt" in entry else files
 
 
 def versions_named(files: list[FileRecord]) -> list[str]:
-    return [side["digest"] for file in files for side in (file["before"], file["after"]) if side]
+    names = []
+    for file in files:
+        if file["before"]:
+            names.append(file["before"]["digest"])
+        if file["after"]:
+            names.append(file["after"]["digest"])
+    return names
 
 
 def texts_named(entry: Entry) -> list[str]:

@@ -49,7 +49,7 @@ def test_erasing_any_texts_leaves_the_others_whole(steps):
 
 @given(st.recursive(st.text(st.characters()) | st.integers(0, 2**40) | st.booleans() | st.none(), st.lists))
 def test_the_index_is_spelt_as_the_standard_library_spells_it(value):
-    assert index.dumps({"a": value, "b": {}}) == json.dumps({"a": value, "b": {}})
+    assert index.dumps({"a": value, "b": {}}) == json.dumps({"a": value, "b": {}}, separators=(",", ":"))
 
 
 def land(engine, path, data, event=Event.PASS):
