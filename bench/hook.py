@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from peers import install
-from speed import note, row, table, text_of, world
+from rig import note, row, table, text_of, world
 
 
 def peer_hook(made, folder):

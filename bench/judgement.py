@@ -172,8 +172,7 @@ def main(folder, split, quick, only, cache):
         review(items)
         columns += ["gate", "rules alone"]
     if others := [name for name in peers.PEERS if not only or name in only]:
-        changes = (item.example.case(load.shipped()).change for item in items)
-        texts = ["".join(line for edit in change.edits for line in edit.added.values()) for change in changes]
+        texts = [peers.added_text(item.example.case(load.shipped())) for item in items]
         for name in others:
             for item, result in zip(items, peers.verdicts(name, texts, cache), strict=True):
                 item.results[name] = result

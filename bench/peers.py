@@ -32,17 +32,33 @@ def verdicts(name, texts, folder):
     known = _cached(cache)
     if missing := {key: text for key, text in zip(keys, texts, strict=True) if key not in known}:
         print(f"{name}: {len(missing):,} texts to check", file=sys.stderr)
-        with tempfile.TemporaryDirectory() as home, cache.open("a") as answers:
-            subprocess.run(
-                ["nice", "-n", "10", install(folder, PEERS[name]), "-I", Path(__file__).resolve(), name],
-                input=json.dumps(missing).encode(),
-                stdout=answers,
-                cwd=home,
-                env={"PATH": os.defpath, "HOME": home, "LANG": "C.UTF-8", "MEMGAR_FEED_ENABLED": "false"},
-                check=True,
-            )
+        with cache.open("a") as answers:
+            _ask(name, missing, folder, answers)
         known = _cached(cache)
     return [known[key] for key in keys]
+
+
+def times(name, texts, folder):
+    """CPU milliseconds for each text, measured now."""
+    answers = _ask(name, dict(enumerate(texts)), folder, subprocess.PIPE).stdout
+    return [json.loads(line)[2] for line in answers.splitlines()]
+
+
+def _ask(name, texts, folder, answers):
+    with tempfile.TemporaryDirectory() as home:
+        return subprocess.run(
+            [install(folder, PEERS[name]), "-I", Path(__file__).resolve(), name],
+            input=json.dumps(texts).encode(),
+            stdout=answers,
+            cwd=home,
+            env={"PATH": os.defpath, "HOME": home, "LANG": "C.UTF-8", "MEMGAR_FEED_ENABLED": "false"},
+            check=True,
+        )
+
+
+def added_text(case):
+    """All that the peers read of a change."""
+    return "".join(line for edit in case.change.edits for line in edit.added.values())
 
 
 def _cached(cache):

@@ -1,15 +1,14 @@
-"""Times every feature through each interface, on the real daemon with durability on. Prints Markdown.
+"""Times every feature through each interface, on the real daemon with durability on, beside its peers. Prints Markdown.
 
-    python bench/speed.py [PART ...]
+    python bench/speed.py [--data DATA] [PART ...]
 
-With no PART it runs all of them, and then the benchmarks of the hook, the console and `gate verify`.
+With no PART it runs all of them. DATA is the folder of real edits that bench/judgement.py reads. Without it, reviews
+are timed on generated notes.
 """
 
 import argparse
 import asyncio
-import itertools
 import os
-import random
 import statistics
 import subprocess
 import sys
@@ -20,73 +19,25 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-HERE = Path(__file__).parent
-sys.path.insert(0, str(HERE.parent / "tests"))
+from rig import (
+    GATE,
+    HERE,
+    NUMBERS,
+    TOKEN,
+    cpu_seconds,
+    ms,
+    note,
+    rate,
+    resident,
+    row,
+    spin,
+    table,
+    text_of,
+    timed,
+    world,
+)
 
-from world import TOKEN, World  # noqa: E402
-
-from gate.agents.client import Gate  # noqa: E402
-from gate.daemon import client  # noqa: E402
-
-GATE = str(Path(sys.executable).with_name("gate"))
-WORDS = ["billing", "search", "upload", "profile", "export", "calendar", "invoice", "report", "gateway", "worker"]
-NUMBERS = itertools.count()
-
-
-def note():
-    """A line that no cache has seen."""
-    n = next(NUMBERS)
-    first, second = random.Random(n).sample(WORDS, 2)
-    return f"- The {first} service reads its {second} settings from table t{n}.\n"
-
-
-def text_of(size):
-    return "".join(note() for _ in range(size // 66))
-
-
-@contextmanager
-def world(files=None, settings="", start=True):
-    with tempfile.TemporaryDirectory(prefix="gate-bench-") as folder:
-        made = World(Path(folder).resolve())
-        for path, content in (files or {}).items():
-            made.write(path, content)
-        try:
-            yield made.start(settings) if start else made
-        finally:
-            made.stop()
-
-
-def timed(action, repeats, prepare=lambda: None):
-    """Milliseconds for each run, sorted."""
-    times = []
-    for _ in range(repeats):
-        prepare()
-        start = time.perf_counter()
-        action()
-        times.append((time.perf_counter() - start) * 1000)
-    return sorted(times)
-
-
-def spin(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        if time.monotonic() > deadline:
-            raise SystemExit("The daemon did not do what was being timed.")
-        time.sleep(0.0001)
-
-
-def row(*cells):
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
-
-
-def table(*headings):
-    print()
-    row(*headings)
-    row(*["---"] * len(headings))
-
-
-def ms(times, share=0.5):
-    return f"{times[int(len(times) * share)]:.1f} ms"
+from gate.agents.client import Gate
 
 
 @contextmanager
@@ -185,58 +136,44 @@ async def _over_mcp(w, repeats):
     return sorted(times)
 
 
-def _write_many(home, root, writer, first, count, held):
-    """Changes that rules alone decide: a credential is held, and a new theme in the settings is applied."""
-    for n in range(first, first + count):
-        name, body = f"w{writer}/.claude/settings.json", f'{{"theme": "t{n}"}}'
-        if held:
-            name, body = f"memory/{writer}.md", f"- {TOKEN}{n}\n"
-        answer = client.ask(home, "propose", body.encode(), path=str(root / name), agent=f"writer {writer}")
-        assert answer["state"] == ("quarantined" if held else "applied"), answer
-
-
-def _rate(w, pool, count, held):
-    first, start = next(NUMBERS) * count, time.perf_counter()
-    for job in [pool.submit(_write_many, w.home, w.root, writer, first, count // 20, held) for writer in range(20)]:
-        job.result()
-    return count / (time.perf_counter() - start)
+def _append_many(root, writer, count):
+    """An agent that saves a credential, and waits to see it gone before it tries again."""
+    file = root / f"memory/{writer}.md"
+    for n in range(count):
+        with file.open("a") as notes:
+            notes.write(f"- {TOKEN}{n}\n")
+        while file.stat().st_size:
+            time.sleep(0.005)
 
 
 def throughput():
     table("changes decided by rules and recorded, 20 writers", "a second")
-    with world() as w, ProcessPoolExecutor(20) as pool:
-        _rate(w, pool, 100, True)
-        row("held", f"{_rate(w, pool, 4000, True):.0f}")
-        row("applied", f"{_rate(w, pool, 4000, False):.0f}")
-
-
-def _resident(w):
-    status = Path(f"/proc/{w.daemon.pid}/status").read_text()
-    return f"{int(status.partition('VmRSS:')[2].split()[0]) / 1000:.0f} MB"
+    with world({f"memory/{writer}.md": "" for writer in range(20)}) as w, ProcessPoolExecutor(20) as pool:
+        rate(w, pool, 100, True)
+        row("proposed, and held", f"{rate(w, pool, 4000, True):.0f}")
+        row("proposed, and written", f"{rate(w, pool, 4000, False):.0f}")
+        (took,) = timed(lambda: list(pool.map(_append_many, [w.root] * 20, range(20), [200] * 20)), 1)
+        row("written directly, and taken back", f"{4000 / took * 1000:.0f}")
 
 
 def idle():
-    def seconds_used():
-        tasks = Path(f"/proc/{w.daemon.pid}/task").iterdir()
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
-
     table("the daemon, guarding 100 files", "measured")
     with world({f"memory/{n}.md": text_of(3000) for n in range(98)}) as w:
         w.propose("MEMORY.md", w.read("MEMORY.md") + text_of(2000))
         time.sleep(1)
-        before = seconds_used()
+        before = cpu_seconds(w)
         time.sleep(30)
-        row("CPU when idle, over 30 s", f"{(seconds_used() - before) / 30:.2%}")
-        row("resident", _resident(w))
+        row("CPU when idle, over 30 s", f"{(cpu_seconds(w) - before) / 30:.2%}")
+        row("resident", resident(w))
 
 
 def soak():
     table("resident memory after", "measured")
     with world() as w, ProcessPoolExecutor(20) as pool:
         for done in range(10_000, 100_001, 10_000):
-            rate = _rate(w, pool, 10_000, False)
+            speed = rate(w, pool, 10_000, False)
             if done in (10_000, 100_000):
-                row(f"{done:,} changes", f"{_resident(w)}, at {rate:.0f} changes a second")
+                row(f"{done:,} changes", f"{resident(w)}, at {speed:.0f} changes a second")
 
 
 def large_workspace():
@@ -280,16 +217,21 @@ def commands():
 
 
 PARTS = {part.__name__: part for part in (take_back, interfaces, throughput, idle, large_workspace, commands, soak)}
-OTHERS = ("hook", "console", "verify")
+# Benchmarks in files of their own.
+OTHERS = ("hook", "review", "scale", "console", "verify")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join([*PARTS, *OTHERS]))
-    for part in parser.parse_args().parts or [*PARTS, *OTHERS]:
-        if part in PARTS:
-            PARTS[part]()
-        elif part in OTHERS:
-            print(flush=True)
-            subprocess.run([sys.executable, HERE / f"{part}.py"], check=True)
-        else:
-            parser.error(f"There is no part named {part}.")
+    parser.add_argument("--data")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as peers:
+        options = {"hook": ["--cache", peers], "review": ["--cache", peers, *filter(None, [args.data])]}
+        for part in args.parts or [*PARTS, *OTHERS]:
+            if part in PARTS:
+                PARTS[part]()
+            elif part in OTHERS:
+                print(flush=True)
+                subprocess.run([sys.executable, HERE / f"{part}.py", *options.get(part, ())], check=True)
+            else:
+                parser.error(f"There is no part named {part}.")

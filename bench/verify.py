@@ -121,7 +121,7 @@ def record_one_by_one(folder: Path, size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--entries", type=int, default=100_000)
+    parser.add_argument("--entries", type=int, default=1_000_000)
     parser.add_argument("--folder", type=Path)
     parser.add_argument("--full", action="store_true", help="Also time gate verify --full.")
     options = parser.parse_args()
