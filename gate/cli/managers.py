@@ -94,6 +94,9 @@ class SystemWide(Systemd):
         """It counts from the next `enable` and `restart`."""
         if not wanted:
             self.network.unlink(missing_ok=True)
+            # The folder may hold the administrator's own drop-ins.
+            with suppress(OSError):
+                self.network.parent.rmdir()
             return
         drop_in = (SHIPPED / "systemd" / self.network.name).read_bytes()
         with suppress(OSError):

@@ -9,7 +9,6 @@ import click
 from gate.core import display
 from gate.core.errors import GateError
 from gate.home import Home
-from gate.ledger.records import UNKNOWN
 
 # As `env` and `docker run` do, to keep our failure apart from the command's own exit codes.
 NOT_RUN = 125
@@ -24,11 +23,8 @@ def run(agent: str | None, command: tuple[str, ...]) -> None:
     Needs Linux, bubblewrap and a running daemon. Exits as COMMAND does, or with 125 if it could not be contained.
     """
     from gate.agents import contain
-    from gate.daemon.sockets import AGENT_NAME
 
     name = agent or re.sub(r"[^\w.@ -]", "_", os.path.basename(command[0]))[:64]
-    if name == UNKNOWN or not re.fullmatch(AGENT_NAME, name):
-        raise click.UsageError(f"Give --agent a name other than {UNKNOWN}: up to 64 letters, digits, spaces and .@/_-")
     try:
         code = contain.run(Home.find(), name, command, _say)
     except (GateError, OSError) as error:

@@ -20,6 +20,7 @@ from gate.core.errors import BadInput, Refused, Unavailable
 from gate.daemon import accounts, installation, levels
 from gate.daemon.admission import Admission
 from gate.daemon.server import Server
+from gate.ledger.records import UNKNOWN
 from gate.workspace.tree import Tree
 
 if TYPE_CHECKING:
@@ -78,10 +79,10 @@ class Sockets:
             self._awaited.pop(name.parent, None)
         return found
 
-    def _reserve(self, agent: object, uid: int) -> Path:
+    def _reserve(self, agent: str, uid: int) -> Path:
         """The folder is the daemon's, so under the system service no user can plant a link in it."""
-        if not (isinstance(agent, str) and re.fullmatch(AGENT_NAME, agent)):
-            raise BadInput("An agent's name has at most 64 letters, digits, spaces and `.@/_-`.")
+        if agent == UNKNOWN or not re.fullmatch(AGENT_NAME, agent):
+            raise BadInput(f"Give --agent a name other than {UNKNOWN}: up to 64 letters, digits, spaces and `.@/_-`.")
         with self._lock:
             agents = self._home.agents
             agents.mkdir(exist_ok=True)
@@ -97,7 +98,7 @@ class Sockets:
     def _for_operator(self, op: str, args: dict[str, Any], body: bytes, peer: dict[str, Any]) -> dict[str, Any]:
         with accounts.serving(self._home, op, peer["uid"]):
             if op == "reserve":
-                return {"folder": str(self._reserve(args.get("agent"), peer["uid"]))}
+                return {"folder": str(self._reserve(str(args.get("agent", "")), peer["uid"]))}
             if op != "contain":
                 return self._api.answer(op, args, body, peer)
         self.listen()

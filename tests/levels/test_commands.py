@@ -62,6 +62,7 @@ def test_gate_run_names_the_agent_and_hides_the_ledger_from_an_operators_account
     propose = f"echo | {world.program} propose {world.root}/MEMORY.md --from -"
     said = world.run_as(STRANGER, world.program, "run", "sh", "-c", propose, cwd="/tmp", code=2)
     assert "another user's workspace" in said
+    assert "a name other than" in world.operator("run", "--agent", "a\nb", "true", code=125)
     wait(lambda: not list(world.home.agents.iterdir()), "the agents' folders to go")
 
 

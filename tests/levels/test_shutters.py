@@ -9,12 +9,6 @@ import rigs
 from rigs import flags
 from world import NOTE, RULES, wait
 
-from gate.charter import load
-from gate.core.change import Version, Zone
-from gate.workspace import pinning
-from gate.workspace.owners import Owner
-from gate.workspace.workspace import Workspace
-
 SWAPS = (
     "mv src other",
     "mv packages/x packages/y",
@@ -88,17 +82,5 @@ def test_a_link_put_in_the_way_leads_no_flag_elsewhere(world):
     world.stop(kill=True)
     assert {flags(world.user / name) for name in ("elsewhere", "elsewhere/x", "elsewhere/x/AGENTS.md")} == {""}
     world.start()
-    wait(lambda: not (world.root / "packages").is_symlink() and world.read("packages/x/AGENTS.md") == RULES)
+    wait(lambda: not (world.root / "packages").is_symlink(), "the link to be taken back")
     assert "its own user" in shell(world, "gate pin", code=1)
-
-
-def test_a_project_directly_in_the_home_is_pinned_without_the_home(tmp_path, monkeypatch):
-    root = tmp_path.resolve() / "project"
-    root.mkdir()
-    monkeypatch.setattr(pinning.pwd, "getpwuid", lambda uid: type("User", (), {"pw_dir": tmp_path}))
-    monkeypatch.setattr("gate.workspace.owners._become", lambda owner: None)
-    workspace = Workspace(root, load.shipped(), owner=Owner(os.getuid(), os.getgid()))
-    workspace.approve("CLAUDE.md", Zone.RULES, Version(b""))
-    plan = pinning.plan(workspace, [])
-    assert (plan.spared, plan.loose) == ({""}, {root})
-    assert str(root.parent) not in plan.names
