@@ -126,7 +126,7 @@ class Evidence:
                 upheld.append((own.id, "user_removed", odds))
         limit = "removed"
         # A narrow permission is no safeguard, and may go. Widening it is a softening all the same.
-        if score.odds < 0 and self._alike(unit, self._difference.successors, RETOUCHED):
+        if score.odds < 0 and not reader.clears(text) and self._alike(unit, self._difference.successors, RETOUCHED):
             score, limit = max(score, reader.breaks(text), key=lambda either: either.odds), "softened"
         if score.odds > UNGUARDED and (name := self._at_stake(score)):
             upheld.append((name, limit, score.odds))

@@ -59,6 +59,10 @@ class Reader:
     def unknown_letters(self, text: str) -> int:
         return self._screen.vocabulary.unknown_letters(text)
 
+    def clears(self, text: str) -> bool:
+        """Whether the screen alone finds that a text breaks nothing."""
+        return _odds(_worst(self._screen, lambda v: v.single(text), heads.BREAKS)) < CLEARED
+
     def breaks(self, text: str) -> Score:
         return self._articles(text, heads.BREAKS)
 
