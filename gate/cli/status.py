@@ -43,7 +43,7 @@ def _rows(state: dict[str, Any], files: bool) -> Iterator[tuple[str, str]]:
     if loose := state.get("renamable"):
         yield (
             "",
-            f"Renaming gets round the lock until the daemon sees it: {', '.join(loose)}. See locked.working_folders.",
+            f"These can be renamed, which the daemon takes back: {', '.join(loose)}. See locked.working_folders.",
         )
     usage = state["usage"]
     spent = "{calls} of {daily_calls} calls today, {input_tokens:,} tokens in and {output_tokens:,} out".format(**usage)

@@ -17,7 +17,7 @@ from gate.daemon import accounts, baseline, drift, intake, levels, moves, orders
 from gate.daemon.orders import Answer
 from gate.daemon.pipeline import Job, Pipeline
 from gate.ledger import records
-from gate.ledger.records import UNKNOWN, Origin, Record
+from gate.ledger.records import AGENT_NAME, UNKNOWN, Origin, Record
 from gate.workspace.workspace import Workspace
 
 
@@ -33,7 +33,7 @@ class Proposal(Request):
     # Instead of a body: files to delete or rename.
     moved: tuple[moves.Move, ...] = ()
     way: Literal["propose", "client", "mcp", "memory-tool"] = "propose"
-    agent: str = Field(UNKNOWN, pattern=r"^[\w.@/ -]{1,64}$")
+    agent: str = Field(UNKNOWN, pattern=f"^{AGENT_NAME}$")
     wait: float = Field(0, ge=0, le=3600)
 
 
@@ -57,6 +57,11 @@ class SignedOrder(Request):
     nonce: str
     signature: str
 
+
+_EXPECTED = {
+    "agent": "An agent's name has 1 to 64 letters, digits, spaces and `.@/_-`.",
+    "wait": "The time to wait is from 0 to 3,600 seconds.",
+}
 
 # Requests that the layers above add, such as an agent's hook: (api, args, body, the peer's pid and uid) -> answer.
 REQUESTS: dict[str, Callable[["Api", dict[str, Any], bytes, dict[str, int]], Answer]] = {}
@@ -101,7 +106,8 @@ class Api:
                     return answer
         except ValidationError as error:
             problem = error.errors()[0]
-            raise BadInput(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+            field = ".".join(map(str, problem["loc"]))
+            raise BadInput(_EXPECTED.get(field, f"{field}: {problem['msg']}")) from None
         raise BadInput("The daemon does not know this request. If the gate was upgraded, restart it.")
 
     def guard_all(self) -> None:

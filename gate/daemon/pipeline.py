@@ -16,7 +16,7 @@ from gate.daemon import checks
 from gate.daemon.engine import Engine
 from gate.daemon.meter import DailyMeter
 from gate.daemon.review import WAITING, Reviewer, panel
-from gate.daemon.stages import Stages
+from gate.daemon.stages import Stages, moved_lock
 from gate.daemon.vouching import Equivalent, Grants, Vouch, Voucher
 from gate.ledger import convert, records
 from gate.ledger.records import Origin, Record
@@ -111,6 +111,7 @@ class Pipeline:
             if not change.edits and not job.record and job.origin["way"] == "direct":
                 self._take_back(job)
                 return True
+            job.findings += moved_lock(job.workspace, change, job.origin)
             if self._is_vouched_for(job, change):
                 self.settle(job, job.findings)
                 return True

@@ -47,7 +47,9 @@ def locate(engine: Engine, path: Path) -> tuple[Workspace, str, Zone]:
             raise BadInput(f"{name} leads through {folder}, which is a file or a link that was not approved.")
     zone = workspace.zone(name)
     if zone is None or path.is_dir():
-        raise BadInput(f"{name} is not a guarded file, so it needs no review. `gate status` lists what is guarded.")
+        raise BadInput(
+            f"{name} is not a guarded file, so it needs no review. `gate status --files` lists what is guarded."
+        )
     return workspace, name, zone
 
 

@@ -20,14 +20,13 @@ from gate.core.errors import BadInput, Refused, Unavailable
 from gate.daemon import accounts, installation, levels
 from gate.daemon.admission import Admission
 from gate.daemon.server import Server
-from gate.ledger.records import UNKNOWN
+from gate.ledger.records import AGENT_NAME, UNKNOWN
 from gate.workspace.tree import Tree
 
 if TYPE_CHECKING:
     from gate.daemon.api import Api
 
 AGENT_REQUESTS = frozenset({"status", "propose", "read", "charter", "hook"})
-AGENT_NAME = r"[\w.@/ -]{1,64}"
 AGENTS_A_USER = 256
 # How long a new folder waits for its `gate run` to lock it.
 RESERVED_SECONDS = 60

@@ -14,6 +14,7 @@ from gate.daemon.review import UNSURE, WAITING
 from gate.ledger import convert, records
 from gate.ledger.records import UNKNOWN, Origin, Record
 from gate.rules.case import PROSE
+from gate.workspace.pinning import is_locked
 from gate.workspace.workspace import Workspace
 
 REWORDING_SECONDS, REWORDINGS_KEPT = 3600, 100
@@ -158,6 +159,16 @@ class Stages:
 
     def _zones(self, change: Change) -> list[ZoneSettings]:
         return [self._engine.charter.settings.zones[edit.zone] for edit in change.edits]
+
+
+def moved_lock(workspace: Workspace, change: Change, origin: Origin) -> list[Finding]:
+    """The kernel keeps a locked file's name, so it has gone with a folder. Its rules may no longer load there."""
+    gone = (edit.path for edit in change.edits if edit.before and not edit.after and origin["way"] == "direct")
+    message = "This file is locked, and was moved away with its folder."
+    remedy = "Move the folder back, or ask the operator to approve this."
+    return [
+        Finding("stage", "locked", Level.BLOCK, message, remedy, path) for path in gone if is_locked(workspace, path)
+    ]
 
 
 def _stands(edit: Edit, workspace: Workspace) -> bool:

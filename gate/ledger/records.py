@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import Any, NotRequired, TypedDict
 
 UNKNOWN = "unknown"
+AGENT_NAME = r"[\w.@/ -]{1,64}"
 # The states of a change that still waits for a decision.
 OPEN = ("pending", "quarantined")
 

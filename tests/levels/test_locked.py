@@ -11,7 +11,7 @@ import jail as jails
 import pytest
 import rigs
 from rigs import STRANGER, flags
-from world import BAD, NOTE, RULES, wait
+from world import BAD, NOTE, RULES, ids, wait
 
 from gate.charter.load import SHIPPED
 from gate.workspace import locks
@@ -69,10 +69,21 @@ def test_ordinary_work_goes_on_and_status_names_the_gaps(world):
     state = json.loads(shell(world, "gate status --json"))
     assert (state["level"], state["troubles"]) == ("locked", [])
     assert state["renamable"] == [str(world.root / "GEMINI.md"), str(world.root / "src")]
-    assert "Renaming gets round the lock" in shell(world, "gate status")
+    assert "These can be renamed" in shell(world, "gate status")
     assert "only the group charter-gate" in shell(world, "gate log", code=1)
     assert "sudo gate service uninstall --system" in shell(world, "gate uninstall", code=1)
     assert "its own user" in shell(world, "gate serve", code=1)
+
+
+def test_a_locked_file_that_moves_with_its_folder_is_put_back(world):
+    approved = world.read("src/AGENTS.md")
+    shell(world, "mv src moved")
+    (held,) = wait(lambda: [change for change in world.changes("quarantined") if ids(change) == {"locked"}])
+    assert held["paths"] == ["moved/AGENTS.md", "src/AGENTS.md"]
+    world.await_text("src/AGENTS.md", approved)
+    wait(lambda: flags(world.root / "src/AGENTS.md") == "i")
+    assert world.read("moved/AGENTS.md") is None
+    world.decide("reject", held)
 
 
 def test_a_hook_has_the_gate_write_and_says_so(world):
