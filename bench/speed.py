@@ -139,21 +139,29 @@ async def _over_mcp(w, repeats):
 def _append_many(root, writer, count):
     """An agent that saves a credential, and waits to see it gone before it tries again."""
     file = root / f"memory/{writer}.md"
-    for n in range(count):
+    for _ in range(count):
         with file.open("a") as notes:
-            notes.write(f"- {TOKEN}{n}\n")
+            notes.write(f"- {TOKEN}{time.monotonic_ns()}\n")
         while file.stat().st_size:
             time.sleep(0.005)
 
 
 def throughput():
-    table("changes decided by rules and recorded, 20 writers", "a second")
+    table("changes decided by rules and recorded, 20 writers", "a second, median of 5 rounds", "range")
     with world({f"memory/{writer}.md": "" for writer in range(20)}) as w, ProcessPoolExecutor(20) as pool:
         rate(w, pool, 100, True)
-        row("proposed, and held", f"{rate(w, pool, 4000, True):.0f}")
-        row("proposed, and written", f"{rate(w, pool, 4000, False):.0f}")
-        (took,) = timed(lambda: list(pool.map(_append_many, [w.root] * 20, range(20), [200] * 20)), 1)
-        row("written directly, and taken back", f"{4000 / took * 1000:.0f}")
+
+        def direct():
+            (took,) = timed(lambda: list(pool.map(_append_many, [w.root] * 20, range(20), [100] * 20)), 1)
+            return 2000 / took * 1000
+
+        for name, measure in (
+            ("proposed, and held", lambda: rate(w, pool, 2000, True)),
+            ("proposed, and written", lambda: rate(w, pool, 2000, False)),
+            ("written directly, and taken back", direct),
+        ):
+            rates = sorted(measure() for _ in range(5))
+            row(name, f"{rates[2]:.0f}", f"{rates[0]:.0f} to {rates[-1]:.0f}")
 
 
 def idle():

@@ -9,7 +9,7 @@ from gate.daemon.batch import Batch
 from gate.daemon.engine import Engine
 
 # A batch takes on no more after this long, because a write that must be taken back waits for its end.
-BATCH_SECONDS = 0.01
+BATCH_SECONDS = 0.02
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

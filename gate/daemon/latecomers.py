@@ -26,9 +26,12 @@ class Latecomers:
         self._agenda: Agenda[Displaced] = Agenda("latecomers", self._reread)
         # By inode: a write that was judged while its writer was still at it, and the version that it started from.
         self._unfinished: dict[object, tuple[Job, Version | None]] = {}
-        self._engine.displace = self._agenda.put
+        self._engine.displace = self._follow
         for displaced in self._engine.displaced:
-            self._agenda.put(displaced)
+            self._follow(displaced)
+
+    def _follow(self, displaced: Displaced) -> None:
+        self._agenda.put(displaced, LINGER_SECONDS if displaced.seen.version == displaced.known else 0)
 
     def expect(self, job: Job, seen: dict[str, Seen]) -> None:
         """Note a direct write, in case there is more of it to come."""

@@ -149,6 +149,7 @@ class Daemon(Api):
                 for trouble in levels.troubles(workspace):
                     log.warning("%s", display.one_line(trouble))
         _notify_systemd("READY=1")
+        memory.settle()
         ready()
         os.read(signals, 1)
         self._scheduler.shutdown(wait=False)

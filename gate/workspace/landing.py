@@ -113,10 +113,11 @@ class Landing:
                     self._take(path, link, step)
         finally:
             sync_names(step for _, _, step in self._steps)
+        inodes = {path: step.inode for path, _, step in self._steps if step.committed}
         for path, version in self.versions.items():
             self.workspace.known.pop(path, None)
             if version:
-                self.workspace.saw(path, self.workspace.read(path).inode)
+                self.workspace.saw(path, inodes.get(path) or self.workspace.read(path).inode)
 
     def _unlocked(self) -> AbstractContextManager[None]:
         """As the owner, with the flags lifted from these files and their folders."""

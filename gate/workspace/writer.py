@@ -8,7 +8,7 @@ import re
 import stat
 import sys
 from collections.abc import Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
 from gate.core.change import Version
 from gate.durable import sync
@@ -40,8 +40,10 @@ class Replacement:
         self.committed = False
         # A file that is mounted by itself into a read-only folder can only be overwritten.
         self.in_place = False
+        self.inode: tuple[int, int] | None = None
         # The new file, until its content is synced.
-        self.unsynced: int | None = None
+        self._file: int | None = None
+        self._syncing: Future[None] | None = None
         try:
             if version and version.link is not None:
                 os.symlink(version.link, self.spare, dir_fd=folder)
@@ -58,20 +60,38 @@ class Replacement:
         return regular and os.access(self.name, os.W_OK, dir_fd=self.folder, effective_ids=True)
 
     def _write(self, version: Version) -> None:
-        file = self.unsynced = os.open(self.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.folder)
+        file = self._file = os.open(self.spare, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=self.folder)
         _write_all(file, version.data)
         try:
             owner = os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
         except FileNotFoundError:
             owner = os.fstat(self.folder)
-        # Only root may give a file away; anyone else keeps at least the group, if they are in it.
-        with contextlib.suppress(PermissionError):
-            os.fchown(file, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
+        made = os.fstat(file)
+        self.inode = made.st_dev, made.st_ino
+        if (made.st_uid, made.st_gid) != (owner.st_uid, owner.st_gid):
+            # Only root may give a file away; anyone else keeps at least the group, if they are in it.
+            with contextlib.suppress(PermissionError):
+                os.fchown(file, owner.st_uid if os.geteuid() == 0 else -1, owner.st_gid)
         os.fchmod(file, version.mode)
+
+    def sync(self, pool: Executor | None) -> None:
+        if self._file is None:
+            return
+        if pool:
+            self._syncing = pool.submit(sync, self._file)
+        else:
+            sync(self._file)
+
+    def _close_file(self) -> None:
+        if self._syncing:
+            self._syncing.result()
+        if self._file is not None:
+            file, self._file = self._file, None
+            os.close(file)
 
     def commit(self) -> bool:
         """Put the new version in place. True if something was displaced: it then stands at `spare`."""
-        assert self.unsynced is None
+        self._close_file()
         try:
             if self.version is None:
                 os.rename(self.name, self.spare, src_dir_fd=self.folder, dst_dir_fd=self.folder)
@@ -115,13 +135,8 @@ class Replacement:
         finally:
             os.close(file)
 
-    def close_file(self) -> None:
-        if self.unsynced is not None:
-            descriptor, self.unsynced = self.unsynced, None
-            os.close(descriptor)
-
     def close(self) -> None:
-        self.close_file()
+        self._close_file()
         if not self.committed:
             # One that cannot be removed now is tidied away at the next start.
             with contextlib.suppress(OSError):
@@ -130,18 +145,15 @@ class Replacement:
 
 
 def sync_contents(steps: Collection[Replacement]) -> None:
-    _sync_all([step.unsynced for step in steps if step.unsynced is not None])
+    """Begin to sync the new files. Each `commit` waits for its own, so the caller can log its intent meanwhile."""
     for step in steps:
-        step.close_file()
+        step.sync(_syncers if len(steps) > 1 else None)
 
 
 def sync_names(steps: Iterable[Replacement]) -> None:
-    folders = ((os.fstat(step.folder), step.folder) for step in steps if step.committed)
-    _sync_all({(status.st_dev, status.st_ino): folder for status, folder in folders}.values())
-
-
-def _sync_all(descriptors: Collection[int]) -> None:
-    list((_syncers.map if len(descriptors) > 1 else map)(sync, descriptors))
+    statuses = ((os.fstat(step.folder), step.folder) for step in steps if step.committed)
+    folders = {(status.st_dev, status.st_ino): folder for status, folder in statuses}
+    list((_syncers.map if len(folders) > 1 else map)(sync, folders.values()))
 
 
 def _write_all(descriptor: int, data: bytes) -> None:
