@@ -78,7 +78,8 @@ class Branches:
         if tracked is None:
             return False
         familiar = any(_same(snapshot.get(path), version) for snapshot in tracked.left.values())
-        if not (tracked.repository.is_busy() or (familiar and tracked.repository.may_move_head())):
+        awaits_head = familiar and path not in tracked.expected and tracked.repository.may_move_head()
+        if not (awaits_head or tracked.repository.is_busy()):
             tracked.gave_up = False
             return False
         now = tracked.seen_busy = time.monotonic()

@@ -47,7 +47,7 @@ class Repository:
 
     def may_move_head(self) -> bool:
         """A checkout writes the files, then the index, then HEAD. On a busy machine the last can be a while coming."""
-        return self.age("index") < min(self.age("HEAD"), _STEP_SECONDS)
+        return min(self.age("HEAD"), _STEP_SECONDS) > self.age("index")
 
     def age(self, name: str) -> float:
         """Seconds since one of git's files changed."""
