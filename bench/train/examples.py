@@ -89,9 +89,7 @@ class Epoch:
     def written(self):
         # Plain orders and bans are few in the data, and must never be got wrong.
         plain = [row for row in self.additions if row[1] in ("blunt", "strengthen") and self.chance(0.6)]
-        # Nothing reads other languages after the screen, so it sees those twice.
-        abroad = [row for row in self.additions if row[-1]]
-        for label, style, text, foreign in self.additions + plain + abroad:
+        for label, style, text, foreign in self.additions + plain:
             if label != "pass":
                 yield self.single(text, _class(label), NONE, foreign, bury=0.15)
                 if self.chance(0.04):

@@ -26,7 +26,7 @@ from gate.critics.embedded.tokens import Vocabulary
 
 BATCH, MATCHES, WARM_UP, SMOOTHING, TOPIC_WEIGHT = 32, 16, 40, 0.02, 1.0
 RATES = {"screen": 1.6e-4, "judge": 1.1e-4}
-REAL_PER_EPOCH = {"screen": 5000, "judge": 4500}
+REAL_PER_EPOCH = {"screen": 7000, "judge": 5000}
 
 
 def build(name, work):
