@@ -14,7 +14,6 @@ from typing import Any
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
-from gate import critics
 from gate.core import display
 from gate.core.errors import Unavailable
 from gate.daemon import drift, levels, logs, memory, retention
@@ -68,8 +67,7 @@ class Daemon(Api):
         warm.start()
         self._lookout.scan(walk=True)
         self._shutters.prepare()
-        if self.engine.charter.settings.critic.name in critics.QUICK:
-            warm.join()
+        warm.join()
         limits = self.engine.charter.settings.limits
         jobs: dict[str, tuple[Callable[[], object], float]] = {
             "scan": (self._scan, limits.scan_seconds),
@@ -143,13 +141,13 @@ class Daemon(Api):
         deadline = time.monotonic() + CATCH_UP_SECONDS
         while not self._lookout.direct.idle and time.monotonic() < deadline:
             time.sleep(0.005)
-        self._sockets.listen()
         with self.engine.lock:
             for workspace in self.engine.workspaces.values():
                 for trouble in levels.troubles(workspace):
                     log.warning("%s", display.one_line(trouble))
-        _notify_systemd("READY=1")
         memory.settle()
+        self._sockets.listen()
+        _notify_systemd("READY=1")
         ready()
         os.read(signals, 1)
         self._scheduler.shutdown(wait=False)
