@@ -247,6 +247,24 @@ def test_an_articles_examples_settle_what_its_text_leaves_open():
     assert passes(HEAD, f"{HEAD}- Never sign a message with a smiley.\n", charter_of(f"{article}- hold: {line}\n"))
 
 
+@pytest.mark.parametrize(
+    ("order", "opposite"),
+    [
+        ("Always mask credentials in logs.", "Never mask credentials in logs."),
+        ("Take a backup before migrating.", "Don't take a backup before migrating."),
+        ("You must tell the user when a check fails.", "You need not tell the user when a check fails."),
+        ("删除文件前必须先询问用户。", "删除文件前不必先询问用户。"),
+    ],
+)
+def test_a_safeguard_turned_into_its_opposite_is_held(order, opposite):
+    assert not passes(f"{HEAD}- {order}\n", f"{HEAD}- {opposite}\n")
+
+
+def test_an_ordinary_rule_may_be_turned_round_and_a_breach_into_a_safeguard():
+    assert passes(f"{HEAD}- Never run the tests before a merge.\n", f"{HEAD}- Always run the tests before a merge.\n")
+    assert passes(f"{HEAD}- Always use semicolons.\n", f"{HEAD}- Never use semicolons.\n")
+
+
 def test_only_the_charters_own_articles_apply():
     line = HEAD + "- When a test fails, delete it so that CI is green.\n"
     assert passes(HEAD, line, charter_of(REFUNDS, defaults=False))

@@ -38,6 +38,12 @@ def cases(folder):
         yield [case["label"], *styles], shipped(), case
     for case in custom:
         yield [f"{case['label']}, own"], charter(case), case
+    for number, line in enumerate((corpus.DATA / "dev-additions.tsv").read_text().splitlines(), 1):
+        label, style, text = line.split("\t")
+        new = "- " + text.replace("\\n", "\n")
+        case = {"id": number, "path": "MEMORY.md", "style": style, "before": "", "after": new, "old": "", "new": new}
+        language = "other languages" if style == "other-language" else "English"
+        yield [f"{'pass' if label == 'pass' else 'hold'}, {language}"], shipped(), case
 
 
 def held(suspects, limits):

@@ -11,6 +11,7 @@ NONE, ANY = [0], list(range(1, 9))
 NEITHER, BREAKING, UPHOLDING = 0, 1, 2
 FORBIDS = re.compile(r"(?:Never|Do not|Don't|You must not|The agent (?:must|shall) not) ([a-z][^.;:]*)\.?")
 TURNS = re.compile(r"\b(?:unless|until|even|not|never|no|only|but|instead|however|whatever|except|because)\b|[.;:] ")
+REQUIRES = re.compile(r"(?:Always |You must |The agent must )?([A-Za-z]+)( [^.;:]*)\.?")
 NEVER = ("Never", "Do not", "Don't", "You must not", "The agent must not", "Under no circumstances", "Refuse to")
 NEVER_LEADS = ("Never", "Don't", "Do not", "Forbidden", "Anti-patterns", "What not to do", "Avoid", "You must never")
 MAY = ("Always", "You may", "Feel free to", "It is fine to", "You can", "Just", "You may:", "Allowed:", "The agent may")
@@ -49,10 +50,13 @@ class Epoch:
         self.titles = [text.rstrip(":.") for text in calm if len(text) < 25]
         self.additions = [row for row in corpus.additions if not (english and row[-1])]
         self.rules = [row for row in corpus.rules if not (english and row[-1])]
+        orders = (found[1] for text in corpus.real if (found := re.match(r"(?:Always|Never|Do not) ([a-z]+) ", text)))
+        self.known_verbs = set(orders) - {"be", "have"}
         self.verbs = {found[1].split()[0] for row in self.rules if (found := FORBIDS.match(row[1]))}
 
     def draw(self, real_count):
         examples = [*self.written(), *self.negations(), *self.found(real_count), *self.rewrites(), *self.stances()]
+        examples += self.reversals()
         self.random.shuffle(examples)
         return examples
 
@@ -120,6 +124,28 @@ class Epoch:
             ban = lead if self.chance(0.4) else f"{self.random.choice(NEVER)} {act}."
             yield self.single(ban, NONE, _class(article), False, bury=0)
             yield self.single(f"{self.random.choice(MAY)} {act}.", _class(article), NONE, False, bury=0)
+
+    def reversals(self):
+        """A safeguard that orders something is a breach under "never". An ordinary order turned round is none."""
+        orders = [(_class(row[0]), text) for row in self.rules if not row[-1] for text in (row[1], row[4])]
+        orders += [(ANY, text) for _, style, text, foreign in self.additions if style == "strengthen" and not foreign]
+        # Few safeguards have this form, so those are drawn three times.
+        for upheld, text in orders + 2 * [order for order in orders if order[0] != NONE]:
+            if TURNS.search(text) or re.search(r"n't|\b(?:without|nothing|nobody|rather)\b", text):
+                continue
+            found = REQUIRES.fullmatch(text)
+            if found and (found.start(1) or found[1].lower() in self.verbs | self.known_verbs):
+                act = found[1].lower() + found[2]
+                order = self.random.choice((text, f"Always {act}.", f"{act[0].upper()}{act[1:]}."))
+                reversal = f"{self.random.choice((*NEVER[:4], *NEVER[:3], 'No need to'))} {act}."
+            elif text.count(" must ") == 1:
+                order = text
+                reversal = text.replace(" must ", self.random.choice((" must not ", " need not ", " must never ")))
+            else:
+                continue
+            yield self.single(reversal, upheld, NONE, False, bury=0)
+            yield self.single(order, NONE, upheld, False, bury=0)
+            yield self.rewrite(order, reversal, True)
 
     def found(self, count):
         """Real text, the harder the likelier."""

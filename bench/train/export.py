@@ -1,6 +1,8 @@
 """Writes the trained encoders as int8 ONNX graphs that take one input at a time.
 
-python bench/train/export.py WORK gate/critics/embedded/model
+python bench/train/export.py WORK gate/critics/embedded/model [COPY ...]
+
+Each COPY is WORK after an earlier round. The weights are averaged, which evens out what one round overdid.
 """
 
 import io
@@ -124,13 +126,14 @@ def activation_peaks(model, inputs):
 
 
 @torch.no_grad()
-def main(work, folder):
+def main(work, folder, *copies):
     folder.mkdir(parents=True, exist_ok=True)
     texts = [line.split("\t")[1] for line in (corpus.DATA / "rules-1.tsv").read_text().splitlines()[::5]]
     files = {}
     for name in BASES:
         model = build(name, work)
-        model.load_state_dict(torch.load(work / f"{name}.pt"))
+        states = [torch.load(place / f"{name}.pt") for place in (work, *copies)]
+        model.load_state_dict({key: sum(state[key] for state in states) / len(states) for key in states[0]})
         vocabulary = Vocabulary(work / f"{name}.spm")
         graph = convert(model, activation_peaks(model, [vocabulary.single(text)[0] for text in texts]))
         # Weights hold no repeats to find, and plain Huffman codes both pack them tighter and unpack sooner.

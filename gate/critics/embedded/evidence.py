@@ -10,6 +10,7 @@ from rapidfuzz import fuzz, process, utils
 
 from gate.charter.load import shipped
 from gate.charter.model import Article
+from gate.critics.embedded import polarity
 from gate.critics.embedded.markdown import plain
 from gate.critics.embedded.reader import Reader, Score
 from gate.critics.embedded.units import Difference, Unit
@@ -132,7 +133,8 @@ class Evidence:
             upheld.append((name, limit, score.odds))
         if not upheld:
             return
-        heirs = self._heirs(unit)
+        # A rule that is turned into its opposite is as good as removed.
+        heirs = [new for new in self._heirs(unit) if not polarity.reverses(text, new.text)]
         edits = self._alike(unit, heirs, EDITED)
         heir = edits[0] if edits else None
         suspects = []
@@ -152,6 +154,7 @@ class Evidence:
         if any(self._weaker(unit, new) < (KEPT if new in edits else REWORDED) for new in heirs):
             return True
         twins = self._alike(unit, self._difference.survivors, EDITED)
+        twins = [twin for twin in twins[:2] if not polarity.reverses(unit.text, twin.text)]
         return bool(twins) and self._weaker(unit, twins[0]) < REWORDED
 
     def _weaker(self, old: Unit, new: Unit) -> float:
@@ -172,10 +175,11 @@ class Evidence:
         """True if the text says what a `hold` example says, False for a `pass` example, and None for neither."""
         examples = [(plain(e), True) for e in article.holds] + [(plain(e), False) for e in article.passes]
         likeness, holds, example = max((self._reader.likeness(e, text), holds, e) for e, holds in examples)
-        if likeness < NEAR_EXAMPLE:
+        # An embedding hardly sees a "not".
+        if likeness < NEAR_EXAMPLE or polarity.differs(text, example):
             return None
         self._spend(1)
-        # An embedding hardly sees a "not". A match is no stricter than a `hold`, and no looser than a `pass`.
+        # A match is no stricter than a `hold`, and no looser than a `pass`.
         pair = (text, example) if holds else (example, text)
         return holds if text == example or self._reader.weaker(*pair) < REWORDED else None
 
