@@ -7,6 +7,7 @@ import re
 import time
 from contextlib import suppress
 from pathlib import Path
+from posixpath import basename, dirname, join
 
 from gate.core import display
 from gate.core.errors import BadInput, GateError
@@ -19,6 +20,7 @@ from gate.ledger import records
 from gate.ledger.records import UNKNOWN, Origin, Record
 from gate.workspace.reading import Seen
 from gate.workspace.workspace import Workspace
+from gate.workspace.writer import temporary_name
 
 log = logging.getLogger(__name__)
 
@@ -74,11 +76,27 @@ class Staging:
             return
         with self._engine.lock:
             _answer(workspace, name, records.view(self._engine.ledger.change(record["id"])))
-        # If it was written again meanwhile, that is a new proposal, and its event is on the way.
-        again = self._read(workspace, path)
-        if again.version == seen.version and not again.busy:
-            with suppress(FileNotFoundError):
-                workspace.tree.remove(path)
+        with suppress(FileNotFoundError):
+            self._clear(workspace, path, seen)
+
+    def _clear(self, workspace: Workspace, path: str, taken: Seen) -> None:
+        """If the file was written again meanwhile, that is a new proposal, and its event is on the way."""
+
+        def is_as_taken(name: str) -> bool:
+            again = self._read(workspace, name)
+            return again.version == taken.version and not again.busy
+
+        if not is_as_taken(path):
+            return
+        # The next proposal may take this name at any moment, so the file is removed only under another.
+        tree, aside = workspace.tree, join(dirname(path), temporary_name())
+        tree.rename(path, basename(aside))
+        if is_as_taken(aside):
+            tree.remove(aside)
+        elif self._read(workspace, path).version is None:
+            tree.rename(aside, basename(path))
+        else:
+            tree.set_aside(aside)
 
     def _draft(self, workspace: Workspace, name: str, seen: Seen) -> Job:
         assert seen.version is not None

@@ -156,6 +156,11 @@ class Tree:
         with self._beside(path) as folder:
             os.unlink(basename(path), dir_fd=folder)
 
+    def rename(self, path: str, name: str) -> None:
+        """Within its folder."""
+        with self._beside(path) as folder:
+            os.rename(basename(path), name, src_dir_fd=folder, dst_dir_fd=folder)
+
     def set_aside(self, path: str) -> str:
         with self._beside(path) as folder:
             return self.keep(folder, basename(path), path)
