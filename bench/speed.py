@@ -206,7 +206,7 @@ def large_workspace():
 
         row("first `gate guard`, until it is guarding", ms(timed(start, 1)))
         ratios = []
-        for _ in range(3):
+        for _ in range(11):
             guarded = building()
             w.stop()
             ratios.append(guarded / building())

@@ -133,7 +133,9 @@ def main() -> None:
                 build(folder, options.entries)
                 os._exit(0)
             os.waitpid(child, 0)
-        verify(folder)
+        # The first run may have to read the ledger from the disk.
+        for _ in range(4):
+            verify(folder)
         if options.full:
             verify(folder, "--full")
         started = time.perf_counter()
