@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+pytest.importorskip("psycopg")
+
 import jail as jails
 import rigs
 from fleet_kit import HIDDEN
