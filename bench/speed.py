@@ -194,10 +194,11 @@ def large_workspace():
                     os.close(os.open(folder / f"{name}.js", os.O_CREAT))
         os.sync()
         build = "import compileall; compileall.compile_dir('lib', force=True, quiet=2, legacy=True)"
-        w.sh(f"mkdir lib; cd {Path(os.__file__).parent}; cp -r *.py asyncio email xml {w.root}/lib")
+        w.sh(f"mkdir lib ../unguarded; cd {Path(os.__file__).parent}; cp -r *.py asyncio email xml {w.root}/lib")
+        w.sh("cp -r lib ../unguarded")
 
-        def building():
-            return statistics.median(timed(lambda: w.sh(f'python -c "{build}"'), 3))
+        def building(folder):
+            return timed(lambda: w.sh(f'cd {folder}; python -c "{build}"'), 1)[0]
 
         def start():
             quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -205,14 +206,14 @@ def large_workspace():
             spin(w.home.socket.exists)
 
         row("first `gate guard`, until it is guarding", ms(timed(start, 1)))
-        ratios = []
-        for _ in range(11):
-            guarded = building()
-            w.stop()
-            ratios.append(guarded / building())
-            restart = timed(start, 1)
-        row("a later start", ms(restart))
-        row("a build that rewrites 250 files is slowed by", f"{statistics.median(ratios) - 1:+.1%}")
+        row("a later start", ms(timed(start, 1, w.stop)))
+        # The two folders take turns to go first, so that a change in the machine's speed favours neither.
+        folders, before = [".", "../unguarded"], cpu_seconds(w)
+        pairs = [{folder: building(folder) for folder in folders[:: 1 if n % 2 else -1]} for n in range(60)]
+        low, middle, high = statistics.quantiles(pair["."] / pair["../unguarded"] - 1 for pair in pairs)
+        row("a build that rewrites 250 files is slowed by", f"{middle:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
+        share = (cpu_seconds(w) - before) * 1000 / sum(pair["."] for pair in pairs)
+        row("the daemon meanwhile uses, of one core", f"{share:.0%}")
 
 
 def commands():
